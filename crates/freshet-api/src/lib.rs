@@ -1,0 +1,1 @@
+//! The JSON that the HTTP API takes and gives. Doc comments here are the text of its OpenAPI description.
