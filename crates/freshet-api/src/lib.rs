@@ -3,11 +3,19 @@
 mod access;
 mod catalog;
 mod doctor;
+mod jobs;
 mod lineage;
 mod logs;
+mod problem;
+mod scripts;
+mod versions;
 
 pub use access::*;
 pub use catalog::*;
 pub use doctor::*;
+pub use jobs::*;
 pub use lineage::*;
 pub use logs::*;
+pub use problem::*;
+pub use scripts::*;
+pub use versions::*;

@@ -4,8 +4,9 @@ use std::fmt;
 
 use freshet_data::{Error, Result};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Report {
     /// Whether anything has changed that state depends on.
     pub edited: bool,
@@ -15,7 +16,7 @@ pub struct Report {
     pub refusals: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct OperatorReport {
     pub name: String,
     pub fate: Fate,
@@ -26,7 +27,7 @@ pub struct OperatorReport {
     pub columns: Vec<ColumnReport>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ColumnReport {
     pub name: String,
     pub fate: Fate,
@@ -34,7 +35,7 @@ pub struct ColumnReport {
     pub effect: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Kept,

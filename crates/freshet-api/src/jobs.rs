@@ -1,0 +1,167 @@
+//! Jobs and workers: `GET workers`; `GET` and `POST jobs`; `GET jobs/{name}`, `…/watch` and `…/checkpoints`; and
+//! `POST jobs/{name}/savepoint`, `stop`, `start`, `cancel`, `rescale`, `rate-limit` and `switch`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Report, Script};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    #[default]
+    Scheduling,
+    Running,
+    Recovering,
+    Stopped,
+    Finished,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Scheduling | Self::Running | Self::Recovering)
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobStatus {
+    pub name: String,
+    pub state: JobState,
+    pub version: u32,
+    /// What it needs before it can run as asked.
+    pub waiting: Option<String>,
+    /// Why it failed; or why it last restarted or missed a checkpoint, until the next one completes.
+    pub error: Option<String>,
+    pub parallelism: u32,
+    /// Whether it grows and shrinks with the cluster.
+    pub elastic: bool,
+    pub workers: Vec<String>,
+    pub restarts: u32,
+    pub rows_read: u64,
+    /// By table: the records that have yet to be read, where the source can tell.
+    pub lag: BTreeMap<String, u64>,
+    /// By table: the limits that were set on the running job.
+    pub rate_limits: BTreeMap<String, Rate>,
+    /// The tables that are read from their standby.
+    pub on_standby: Vec<String>,
+    pub bad_records: u64,
+    pub late_rows: u64,
+    pub stray_retractions: u64,
+    /// The watermark that is furthest behind.
+    pub watermark: Option<Timestamp>,
+    /// The table whose watermark that is.
+    pub time_held_by: Option<String>,
+    pub last_checkpoint: Option<u64>,
+    pub submitted_at: Timestamp,
+}
+
+/// Rows a second; `none` for no limit; or `default` for the table's own `scan.rate-limit`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Rate {
+    Rows(f64),
+    Word(RateWord),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RateWord {
+    None,
+    Default,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct WorkerStatus {
+    pub address: String,
+    pub slots: u32,
+    pub free_slots: u32,
+    /// Its budget, in bytes.
+    pub memory: u64,
+    pub draining: bool,
+    pub jobs: Vec<String>,
+}
+
+/// A retained checkpoint or a savepoint.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Checkpoint {
+    pub id: u64,
+    pub kind: CheckpointKind,
+    pub completed_at: Timestamp,
+    pub duration_ms: u64,
+    pub bytes: u64,
+    /// What `from` takes.
+    pub url: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckpointKind {
+    Checkpoint,
+    Savepoint,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submit {
+    /// Only a query may have none, and is then forgotten once it ends.
+    pub name: Option<String>,
+    pub script: Script,
+    /// Without it or `parallelism.default`, the job follows the cluster's size.
+    pub parallelism: Option<u32>,
+    /// The URL of a savepoint or a retained checkpoint to start from.
+    pub from: Option<String>,
+    /// Start even if the script was edited so that state which results depend on is lost.
+    #[serde(default)]
+    pub allow_state_loss: bool,
+    /// Only report what would become of the state in `from`.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Any random text. A request that is repeated with it takes effect once.
+    pub request_id: Option<String>,
+}
+
+/// What a request that changes a job has done.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Changed {
+    /// Null after the dry run of a submission.
+    pub job: Option<JobStatus>,
+    /// The URL of the savepoint, if one was taken.
+    pub savepoint: Option<String>,
+    /// What becomes of the state, if there is any and the job is to run other SQL on it.
+    pub report: Option<Report>,
+    /// After a dry run of another version: each of its jobs as `EXPLAIN` shows it.
+    pub plans: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rescale {
+    pub parallelism: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    pub table: String,
+    pub rate: Rate,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Switch {
+    pub table: String,
+    /// False for the primary.
+    pub standby: bool,
+}
