@@ -1,0 +1,18 @@
+// Who is signed in, and what their role allows. The server decides; this only keeps refused actions out of sight.
+
+import * as api from "./api.js";
+
+const ROLES = ["viewer", "developer", "admin"];
+
+/** @type {{name: string, role: string, team?: string} | null} */
+export let caller = null;
+
+/** Asks the server whose token is held. */
+export async function identify() {
+  caller = await api.get("whoami");
+}
+
+/** @param {"viewer" | "developer" | "admin"} role */
+export function may(role) {
+  return ROLES.indexOf(caller?.role) >= ROLES.indexOf(role);
+}
