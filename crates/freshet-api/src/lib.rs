@@ -9,6 +9,7 @@ mod logs;
 mod problem;
 mod scripts;
 mod versions;
+mod metrics;
 
 pub use access::*;
 pub use catalog::*;
@@ -19,3 +20,4 @@ pub use logs::*;
 pub use problem::*;
 pub use scripts::*;
 pub use versions::*;
+pub use metrics::*;

@@ -303,7 +303,7 @@ impl Job {
                     drop(results.send(Ok(Some(part))));
                 }
             }
-            WorkerEvent::Join(_) | WorkerEvent::Drain(_) | WorkerEvent::Listing(_) => {}
+            WorkerEvent::Join(_) | WorkerEvent::Drain(_) | WorkerEvent::Listing(_) | WorkerEvent::Measures(_) => {}
         }
         Ok(())
     }

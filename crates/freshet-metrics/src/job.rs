@@ -1,0 +1,241 @@
+//! All that is measured of one job in a leader's term.
+//!
+//! Invariant: no total ever falls. An ended run's counts are kept by operator, and the next run's are added to them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use freshet_plan::proto::{NodeMeasures, RunMeasures, TaskMeasures};
+use freshet_plan::{Fingerprint, Operator};
+
+use crate::history::History;
+use crate::{Counts, OperatorPoint, Point, RunMetrics, Shares};
+
+const CHECKPOINTS: usize = 100;
+const FAILURES: usize = 20;
+/// The most characters of an error that are kept.
+const ERROR_LENGTH: usize = 2000;
+
+#[derive(Clone, Debug, Default)]
+pub struct JobMetrics {
+    /// The run under way, or else the last.
+    pub run: Option<RunMetrics>,
+    pub checkpoints: Checkpoints,
+    /// What made it restart.
+    pub crashes: Failures,
+    /// Of the runs before `run`, for the operators that `run` has.
+    earlier: BTreeMap<Fingerprint, Totals>,
+    /// What operators that an upgrade has removed had read, written and passed over.
+    removed: [u64; 3],
+    history: History,
+    /// The workers that have reported since the last point, and the run's measures at that point.
+    heard: BTreeSet<Arc<str>>,
+    before: Vec<TaskMeasures>,
+}
+
+/// One operator's counts over all its tasks and runs, with its present levels.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub node: NodeMeasures,
+    /// Of the tasks that have run it.
+    pub blocked_us: u64,
+    pub elapsed_us: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Checkpoints {
+    /// The latest, oldest first.
+    pub recent: VecDeque<Completed>,
+    /// How many have completed, and the sum of their durations.
+    pub count: u64,
+    pub duration_ms: u64,
+    pub failures: Failures,
+    pub pending: Option<Pending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Completed {
+    pub id: u64,
+    pub at_ms: i64,
+    pub duration_ms: u64,
+    pub size_bytes: u64,
+}
+
+/// A checkpoint under way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pending {
+    pub id: u64,
+    pub began_ms: i64,
+    /// The tasks that have not done their part, by their place in [`RunMetrics::tasks`].
+    pub awaited: BTreeSet<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Failures {
+    pub count: u64,
+    /// How many have come since a checkpoint last completed, and the first of those.
+    pub streak: u64,
+    pub first: Option<Failure>,
+    /// The latest, oldest first.
+    pub recent: VecDeque<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub at_ms: i64,
+    pub error: String,
+}
+
+impl Failures {
+    pub fn add(&mut self, error: &str, now_ms: i64) {
+        let failure = Failure { at_ms: now_ms, error: error.chars().take(ERROR_LENGTH).collect() };
+        (self.count, self.streak) = (self.count + 1, self.streak + 1);
+        self.first.get_or_insert_with(|| failure.clone());
+        self.recent.drain(..self.recent.len().saturating_sub(FAILURES - 1));
+        self.recent.push_back(failure);
+    }
+}
+
+impl JobMetrics {
+    /// The run, unless it has ended.
+    pub fn running(&self) -> Option<&RunMetrics> {
+        self.run.as_ref().filter(|run| run.ended_ms.is_none())
+    }
+
+    pub fn start(&mut self, run: RunMetrics) {
+        let ended = self.run.iter().flat_map(|run| run.graph.nodes.iter().enumerate());
+        let mut totals: BTreeMap<_, _> = ended.map(|(index, node)| (node.fingerprint, self.totals(index))).collect();
+        let flow = self.flow();
+        let kept = run.graph.nodes.iter().filter_map(|node| totals.remove_entry(&node.fingerprint));
+        (self.earlier, self.removed) = (kept.collect(), [0; 3]);
+        (self.before, self.checkpoints.pending) = (run.latest.clone(), None);
+        self.run = Some(run);
+        self.heard.clear();
+        let left = self.flow();
+        self.removed = std::array::from_fn(|at| flow[at].saturating_sub(left[at]));
+    }
+
+    pub fn end(&mut self, number: u64, now_ms: i64) {
+        if self.running().is_some_and(|run| run.number == number) {
+            self.mark(now_ms);
+            (self.before, self.checkpoints.pending) = (Vec::new(), None);
+            self.run.iter_mut().for_each(|run| (run.ended_ms, run.samples) = (Some(now_ms), VecDeque::new()));
+        }
+    }
+
+    /// `worker` is given with a report of each second. Once every worker has sent one, a sample is taken.
+    pub fn measured(&mut self, measures: RunMeasures, worker: Option<&Arc<str>>, now_ms: i64) {
+        let Some(run) = self.run.as_mut().filter(|run| run.number == measures.run && run.ended_ms.is_none()) else {
+            return;
+        };
+        measures.tasks.into_iter().for_each(|task| run.take(task));
+        let Some(worker) = worker else { return };
+        // A worker that reports twice has not waited for a silent one, and neither does the history.
+        if !self.heard.insert(worker.clone()) || run.slots.iter().all(|slot| self.heard.contains(slot)) {
+            run.sample(now_ms);
+            self.heard.clear();
+            self.mark(now_ms);
+        }
+    }
+
+    pub fn checkpoint_began(&mut self, id: u64, now_ms: i64) {
+        let awaited = (0..self.run.as_ref().map_or(0, |run| run.tasks.len() as u32)).collect();
+        self.checkpoints.pending = Some(Pending { id, began_ms: now_ms, awaited });
+    }
+
+    pub fn checkpoint_acked(&mut self, task: u32) {
+        self.checkpoints.pending.iter_mut().for_each(|pending| _ = pending.awaited.remove(&task));
+    }
+
+    /// Counts once for a checkpoint, however many tasks give it up.
+    pub fn checkpoint_failed(&mut self, id: u64, reason: &str, now_ms: i64) {
+        if self.checkpoints.pending.take_if(|pending| pending.id == id).is_some() {
+            self.checkpoints.failures.add(reason, now_ms);
+        }
+    }
+
+    /// `stored_bytes` has the size of each node's state.
+    pub fn checkpoint_completed(&mut self, completed: Completed, stored_bytes: Vec<u64>) {
+        let checkpoints = &mut self.checkpoints;
+        (checkpoints.count, checkpoints.pending) = (checkpoints.count + 1, None);
+        checkpoints.duration_ms += completed.duration_ms;
+        checkpoints.recent.drain(..checkpoints.recent.len().saturating_sub(CHECKPOINTS - 1));
+        checkpoints.recent.push_back(completed);
+        for failures in [&mut checkpoints.failures, &mut self.crashes] {
+            (failures.streak, failures.first) = (0, None);
+        }
+        if let Some(run) = &mut self.run {
+            run.stored_bytes = stored_bytes;
+        }
+    }
+
+    /// For a node of the graph of `run`.
+    pub fn totals(&self, node: usize) -> Totals {
+        let Some(run) = &self.run else { return Totals::default() };
+        let earlier = self.earlier.get(&run.graph.nodes[node].fingerprint).copied().unwrap_or_default();
+        let mut totals = Totals { node: run.sum(node, &run.latest), ..earlier };
+        totals.node.add(&earlier.node);
+        for (task, _) in run.of_node(node, &run.latest) {
+            totals.blocked_us += task.blocked_us;
+            totals.elapsed_us += task.elapsed_us();
+        }
+        totals
+    }
+
+    /// Oldest first: one a second for 2 minutes, then every 10 seconds to half an hour, then every 5 minutes to 12 hours.
+    pub fn points(&self, from_ms: i64) -> Vec<Arc<Point>> {
+        self.history.since(from_ms)
+    }
+
+    /// The rows read, the rows written and the bad records of the whole job.
+    pub fn flow(&self) -> [u64; 3] {
+        let [mut read, mut written, mut bad] = self.removed;
+        for (index, node) in self.run.iter().flat_map(|run| run.graph.nodes.iter().enumerate()) {
+            if matches!(node.operator, Operator::Sink(_)) {
+                written += self.totals(index).node.rows_in;
+            } else if node.inputs.is_empty() {
+                let totals = self.totals(index).node;
+                (read, bad) = (read + totals.rows_out, bad + totals.bad_records);
+            }
+        }
+        [read, written, bad]
+    }
+
+    fn mark(&mut self, now_ms: i64) {
+        let Some(run) = &self.run else { return };
+        let changes: Vec<_> = run.latest.iter().zip(&self.before).map(|(now, then)| now.since(then)).collect();
+        let last = self.history.last();
+        let operator = |(index, node): (usize, &freshet_plan::Node)| {
+            let (id, totals) = (node.fingerprint, self.totals(index).node);
+            let earlier = last.and_then(|last| {
+                last.operators.get(index).filter(|operator| operator.id == id).or_else(|| last.operator(id))
+            });
+            let busiest = run.of_node(index, &changes).map(|(_, part)| part.busy_us).max().unwrap_or(0);
+            OperatorPoint {
+                id,
+                rows_in: totals.rows_in,
+                rows_out: totals.rows_out,
+                late_rows: totals.late_rows,
+                busy_us: earlier.map_or(0, |earlier| earlier.busy_us) + busiest,
+                state_bytes: totals.state_bytes,
+                state_keys: totals.state_keys,
+                stored_bytes: run.stored_bytes[index],
+            }
+        };
+        let most = |time: fn(&TaskMeasures) -> u64| changes.iter().map(time).max().unwrap_or(0);
+        let [rows_read, rows_written, bad_records] = self.flow();
+        let point = Point {
+            at_ms: now_ms,
+            rows_read,
+            rows_written,
+            bad_records,
+            busy_us: last.map_or(0, |last| last.busy_us) + most(Shares::busy_us),
+            blocked_us: last.map_or(0, |last| last.blocked_us) + most(|task| task.blocked_us),
+            watermark: run.watermark(),
+            lag: run.graph.sources().filter_map(|(node, _)| run.lag(node)).reduce(u64::saturating_add),
+            operators: run.graph.nodes.iter().enumerate().map(operator).collect(),
+        };
+        self.before.clone_from(&run.latest);
+        self.history.push(point);
+    }
+}
