@@ -100,6 +100,7 @@ pub(crate) fn graph(operator: plan::Operator, inputs: &[(usize, bool)]) -> JobGr
         batch_rows: ChangeBatch::TARGET_ROWS,
         environment: Environment::in_zone("UTC"),
         placements: Default::default(),
+        preview: false,
     };
     JobGraph { settings, nodes, chains: Vec::new(), unshared: None }
 }

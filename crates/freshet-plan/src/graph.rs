@@ -45,6 +45,9 @@ pub struct JobSettings {
     /// What [`JobGraph::laid_out`] has yet to do.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub placements: BTreeMap<Fingerprint, Placement>,
+    /// Whether it only shows rows. It then takes no job's slot, and tells no source how far it has read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preview: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -302,7 +302,7 @@ impl<'a> Task<'a> {
             Ok(())
         })?;
         self.input.save(&mut nodes[0]);
-        if let Some((source, splits)) = self.input.positions() {
+        if let Some((source, splits)) = self.input.positions().filter(|_| !run.graph.settings.preview) {
             run.commits.reached(Positions { task, checkpoint, source, splits });
         }
         let prefix = format!("state/{}-{checkpoint}-", run.id.number);

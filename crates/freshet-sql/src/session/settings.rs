@@ -172,6 +172,7 @@ fn defaults() -> PlanSettings {
         batch_rows: 8192,
         environment: Environment::default(),
         placements: Default::default(),
+        preview: false,
     })
 }
 

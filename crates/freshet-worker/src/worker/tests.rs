@@ -39,6 +39,7 @@ pub(crate) fn settings(batch_rows: usize) -> JobSettings {
         batch_rows,
         environment: Environment::default(),
         placements: Default::default(),
+        preview: false,
     }
 }
 
