@@ -2,22 +2,28 @@
 
 mod access;
 mod catalog;
+mod connectors;
 mod doctor;
+mod editing;
 mod jobs;
 mod lineage;
 mod logs;
+mod metrics;
+mod notebooks;
 mod problem;
 mod scripts;
 mod versions;
-mod metrics;
 
 pub use access::*;
 pub use catalog::*;
+pub use connectors::*;
 pub use doctor::*;
+pub use editing::*;
 pub use jobs::*;
 pub use lineage::*;
 pub use logs::*;
+pub use metrics::*;
+pub use notebooks::*;
 pub use problem::*;
 pub use scripts::*;
 pub use versions::*;
-pub use metrics::*;
