@@ -49,10 +49,8 @@ pub struct Token {
     pub role: Role,
     pub team: Option<String>,
     pub created_by: String,
-    #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     /// Without it, the token works until it is revoked.
-    #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
 }
 
@@ -114,7 +112,6 @@ impl std::fmt::Display for AuditOutcome {
 pub struct AuditEntry {
     /// Rises by one with each entry.
     pub id: u64,
-    #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
     /// The name of the caller's token. Null if it had no valid one.
     pub who: Option<String>,
@@ -142,7 +139,6 @@ pub struct AuditQuery {
     #[param(inline)]
     pub outcome: Option<AuditOutcome>,
     /// Only those from this time on.
-    #[param(value_type = Option<String>, format = DateTime)]
     pub since: Option<Timestamp>,
     /// Only those with a lower id: the `next` of the page before.
     pub before: Option<u64>,

@@ -28,7 +28,6 @@ impl std::fmt::Display for LogLevel {
 pub struct LogLine {
     /// Higher for a line that reached the leader later.
     pub id: u64,
-    #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
     pub level: LogLevel,
     /// The address of the worker that logged it. Null for the coordinator.

@@ -94,6 +94,7 @@ pub(crate) fn graph(operator: plan::Operator, inputs: &[(usize, bool)]) -> JobGr
         name: None,
         batch: false,
         parallelism: None,
+        worker_labels: Default::default(),
         checkpoint_interval: Duration::ZERO,
         retained_checkpoints: 1,
         watermark_interval: Duration::ZERO,

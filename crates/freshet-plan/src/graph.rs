@@ -32,6 +32,9 @@ pub struct JobSettings {
     pub batch: bool,
     /// `parallelism.default`. Without it the job takes what the machine or the cluster has.
     pub parallelism: Option<u32>,
+    /// `freshet.worker-labels`: what a worker must have for the job to run on it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub worker_labels: crate::Labels,
     /// `execution.checkpointing.interval`
     pub checkpoint_interval: Duration,
     /// `execution.checkpointing.num-retained`

@@ -34,6 +34,7 @@ const ACTIVE: &[(&str, Apply)] = &[
     ("execution.checkpointing.num-retained", |s, value| put(&mut s.job.retained_checkpoints, number(value, 1, 10_000))),
     ("pipeline.auto-watermark-interval", |s, value| put(&mut s.job.watermark_interval, parse_duration(value))),
     ("freshet.batch-rows", |s, value| put(&mut s.job.batch_rows, number(value, 1, 1 << 20))),
+    ("freshet.worker-labels", |s, value| put(&mut s.job.worker_labels, freshet_plan::parse_labels(value))),
     ("freshet.standby-tables", |s, value| {
         let names = value.split(',').map(str::trim).filter(|name| !name.is_empty());
         put(&mut s.standby_tables, Ok(Some(names.map(Into::into).collect())))
@@ -166,6 +167,7 @@ fn defaults() -> PlanSettings {
         name: None,
         batch: false,
         parallelism: None,
+        worker_labels: Default::default(),
         checkpoint_interval: CHECKPOINT_INTERVAL,
         retained_checkpoints: 1,
         watermark_interval: Duration::from_millis(200),

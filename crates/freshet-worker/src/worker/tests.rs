@@ -33,6 +33,7 @@ pub(crate) fn settings(batch_rows: usize) -> JobSettings {
         name: None,
         batch: false,
         parallelism: None,
+        worker_labels: Default::default(),
         checkpoint_interval: Duration::from_secs(1),
         retained_checkpoints: 1,
         watermark_interval: Duration::from_millis(200),
