@@ -304,6 +304,7 @@ impl Job {
                 }
             }
             WorkerEvent::Join(_) | WorkerEvent::Drain(_) | WorkerEvent::Listing(_) | WorkerEvent::Measures(_) => {}
+            WorkerEvent::Log(_) | WorkerEvent::Samples(_) => {}
         }
         Ok(())
     }

@@ -28,6 +28,8 @@ static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(|| {
     config.epoch_interruption(true).wasm_backtrace_max_frames(NonZero::new(1));
     // A retraction may be worked out on another kind of processor than its row was.
     config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+    // Registered unwind tables are searched under a lock, on which a profile's signal handler could hang its thread.
+    config.native_unwind_info(false);
     config.wasm_memory64(false).wasm_multi_memory(false);
     let engine = Engine::new(&config).map_err(|error| cannot_start(error.to_string()))?;
     let ticking = engine.clone();

@@ -77,7 +77,8 @@ struct Leader {
 pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
     let Service { memory, dir, allowed, denied, access, listener, address, coordinators, slots } = service;
     let port = Port::new(access.clone());
-    let join = Join { address, slots, memory: memory as u64, version: env!("CARGO_PKG_VERSION").into(), term: 0 };
+    let version = env!("CARGO_PKG_VERSION").into();
+    let join = Join { address, slots, memory: memory as u64, version, ..Join::default() };
     let budget = MemoryBudget::new(memory);
     let member = Member { budget, dir, allowed, denied, port, access, join, leader: watch::Sender::new(None) };
     let leader = member.leader.subscribe();
