@@ -232,7 +232,8 @@ impl fmt::Display for TypeKind {
             Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
             Self::Multiset(element) => write!(f, "MULTISET<{element}>"),
             Self::Row(fields) => {
-                let fields: Vec<_> = fields.iter().map(|field| format!("`{}` {}", field.name, field.ty)).collect();
+                let written = |field: &Field| format!("`{}` {}", field.name.replace('`', "``"), field.ty);
+                let fields: Vec<_> = fields.iter().map(written).collect();
                 write!(f, "ROW<{}>", fields.join(", "))
             }
         }
