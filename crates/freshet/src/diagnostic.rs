@@ -56,17 +56,26 @@ impl Write for Log {
 }
 
 pub fn show(error: &Error, script: Option<&Script>) -> Failure {
+    print(Level::ERROR, error, script);
+    Failure::Shown(error.kind())
+}
+
+pub fn warn(warning: &Error, script: Option<&Script>) {
+    print(Level::WARNING, warning, script);
+}
+
+fn print(level: Level, error: &Error, script: Option<&Script>) {
     let styled = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     note(render(
+        level,
         &error.clone().map_text(|text| secret::scrub(text).into()),
         script,
         &if styled { Renderer::styled() } else { Renderer::plain() },
     ));
-    Failure::Shown(error.kind())
 }
 
-fn render(error: &Error, script: Option<&Script>, renderer: &Renderer) -> String {
-    let mut group = Group::with_title(Level::ERROR.primary_title(error.message()));
+fn render(level: Level, error: &Error, script: Option<&Script>, renderer: &Renderer) -> String {
+    let mut group = Group::with_title(level.primary_title(error.message()));
     if let (Some(script), Some(span)) = (script, error.span()) {
         let text = freshet_sql::redact(&script.text);
         let range = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end.max(span.start));

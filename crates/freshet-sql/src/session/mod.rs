@@ -49,6 +49,7 @@ pub struct Session {
     /// that a place in a definition from an earlier one is never taken for a place in this one.
     script: Arc<str>,
     base: usize,
+    warnings: Vec<Error>,
 }
 
 impl Session {
@@ -60,6 +61,7 @@ impl Session {
             settings: Settings::default(),
             script: "".into(),
             base: 0,
+            warnings: Vec::new(),
         }
     }
 
@@ -73,18 +75,26 @@ impl Session {
         if !Arc::ptr_eq(&self.script, &statement.script) {
             self.base += std::mem::replace(&mut self.script, statement.script.clone()).len() + 1;
         }
+        self.warnings.clear();
         let outcome = std::thread::scope(|scope| {
             let compiler = std::thread::Builder::new().name("compile".into()).stack_size(STACK_BYTES);
             let thread = compiler.spawn_scoped(scope, || self.run(syntax::parse(statement, self.base)?));
             let thread = thread.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
             thread.join().unwrap_or_else(|_| Err(Error::internal("compiling this statement failed; this is a bug")))
         });
-        outcome.map_err(|error| {
+        let placed = |error: &Error| {
             let in_script =
                 |span: Span| Some(Span { start: span.start.checked_sub(self.base)?, end: span.end - self.base });
             let span = error.span().and_then(in_script).filter(|span| span.start < span.end);
-            relocate(&error, span.unwrap_or(statement.span()))
-        })
+            relocate(error, span.unwrap_or(statement.span()))
+        };
+        self.warnings = self.warnings.iter().filter(|_| outcome.is_ok()).map(placed).collect();
+        outcome.map_err(|error| placed(&error))
+    }
+
+    /// What may go wrong with the job of the last statement, though it can run. Each has a span and a hint.
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
     }
 
     /// The names of databases, tables, views, columns and user functions, for a shell to complete.
@@ -124,12 +134,13 @@ impl Session {
         bind(&mut Binder::new(&self.catalog, &*self.connectors, &self.settings.for_plan()?))
     }
 
-    fn compile(&self, sinks: &[Sink]) -> Result<JobGraph> {
+    fn compile(&mut self, sinks: &[Sink]) -> Result<JobGraph> {
         let span = sinks.first().map(|sink| sink.span).unwrap_or_default();
         let late_rows = self.bind(|binder| binder.late_rows_table(span))?;
         let settings = planner::PlanSettings { late_rows, ..self.settings.for_plan()? };
-        let mut graph = planner::compile(sinks, &settings, &*self.connectors)?;
+        let (mut graph, places) = planner::compile(sinks, &settings, &*self.connectors)?;
         freshet_plan::tune(std::slice::from_mut(&mut graph), &self.settings.tweaks()?)?;
+        self.warnings = planner::warnings(&graph, &places);
         self.attach_modules(graph)
     }
 

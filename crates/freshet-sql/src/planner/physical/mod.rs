@@ -27,9 +27,9 @@ use freshet_data::{Field, Result, Span};
 use freshet_expr::Expr;
 use freshet_plan::{Calc, Changelog, JobGraph, Operator};
 
-use super::PlanSettings;
+use super::{Places, PlanSettings};
 
-pub fn finish(steps: &Steps, settings: &PlanSettings) -> Result<JobGraph> {
+pub fn finish(steps: &Steps, settings: &PlanSettings) -> Result<(JobGraph, Places)> {
     let steps = split_distinct::split_distinct(&exact_counts::count_exactly(&empty::skip_empty_inputs(steps)));
     let steps = merge_calcs::merge_calcs(&prune::prune(&steps), settings);
     let mut steps = updates::make_updates_safe(&steps, settings)?.live();

@@ -12,7 +12,7 @@ use super::changelog::{key_through, positions};
 use super::fingerprint::{fingerprints, local_phase};
 use super::updates::sink_key;
 use super::{Step, Steps};
-use crate::planner::PlanSettings;
+use crate::planner::{Places, PlanSettings};
 
 /// Where a step runs.
 struct Placed {
@@ -22,10 +22,12 @@ struct Placed {
     divided_by: Vec<Vec<usize>>,
 }
 
-pub fn place(steps: &Steps, settings: &PlanSettings) -> JobGraph {
+pub fn place(steps: &Steps, settings: &PlanSettings) -> (JobGraph, Places) {
     let mut graph = JobGraph { settings: settings.job.clone(), nodes: Vec::new(), chains: Vec::new(), unshared: None };
     let mut placed: Vec<Placed> = Vec::new();
+    let mut places = Places::new();
     for (step, fingerprint) in steps.list.iter().zip(fingerprints(steps)) {
+        places.insert(fingerprint, step.span);
         let sources: Vec<_> = step.inputs.iter().map(|&input| &placed[input]).collect();
         let is_single = |source: &Placed| graph.chains[source.chain].single;
         let keys: Vec<_> = (0..sources.len()).map(|side| keys(step, side)).collect();
@@ -111,7 +113,7 @@ pub fn place(steps: &Steps, settings: &PlanSettings) -> JobGraph {
             heritage: Heritage::default(),
         });
     }
-    graph
+    (graph, places)
 }
 
 /// For each step, lists of its columns by whose hash its rows are sure to be divided once it is placed.

@@ -10,6 +10,7 @@ mod subqueries;
 mod time;
 mod tuning;
 mod updates;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ const TABLES: &str = "
     CREATE TABLE totals (label STRING PRIMARY KEY NOT ENFORCED, total BIGINT) WITH ('connector' = 'upserts');
 ";
 
-/// A table's `connector` names its changelog, and `rows` its size.
+/// A table's `connector` names its changelog, `rows` its size, and `endless` that it has no end.
 struct Declared;
 
 fn changelog(table: &Table) -> Changelog {
@@ -48,7 +49,7 @@ impl Connectors for Declared {
         let changelog = changelog(table);
         Ok(SourceTraits {
             changelog,
-            bounded: true,
+            bounded: !table.options.contains_key("endless"),
             single_reader: changelog == Changelog::Retract,
             metadata: ["op_ts", "table_name"].map(|key| (key, freshet_data::TypeKind::STRING.nullable())).into(),
         })
