@@ -122,7 +122,9 @@ impl JobGraph {
             }
             Operator::Normalize { keys } => ("reading of upserts", each("a row", keys)?, expire()),
             Operator::Materialize { keys } => ("writing of upserts", each("rows", keys)?, expire()),
-            Operator::LookupJoin(join) if join.remembers => ("lookup join", "every row that it joined".into(), expire()),
+            Operator::LookupJoin(join) if join.remembers => {
+                ("lookup join", "every row that it joined".into(), expire())
+            }
             Operator::TemporalJoin(join) if is_kept(1) && inputs[1].has_many(&join.matching.key_columns(1)) => {
                 ("temporal join", "a version of every key".to_owned(), expire())
             }
@@ -130,7 +132,10 @@ impl JobGraph {
         };
         let is_copy = matches!(
             node.operator,
-            Operator::Normalize { .. } | Operator::Materialize { .. } | Operator::LookupJoin(_) | Operator::TemporalJoin(_)
+            Operator::Normalize { .. }
+                | Operator::Materialize { .. }
+                | Operator::LookupJoin(_)
+                | Operator::TemporalJoin(_)
         );
         Some(Growth { node: index, what, keeps, table: input.endless?.to_owned(), remedy, is_copy })
     }

@@ -44,7 +44,11 @@ fn state_that_nothing_limits_is_warned_of_unless_it_expires() {
         ("SELECT ok, LISTAGG(page) FROM clicks GROUP BY ok", "every value given to LISTAGG", "LISTAGG"),
         ("SELECT MAX(price) FROM prices", "every value given to MAX(price)", "MAX"),
         (ranked("PARTITION BY id ORDER BY ts", 1).as_str(), "deduplication keeps a row for every value of id", "OVER"),
-        (ranked("PARTITION BY id ORDER BY page", 3).as_str(), "Top-N keeps the leading rows for every value of id", "OVER"),
+        (
+            ranked("PARTITION BY id ORDER BY page", 3).as_str(),
+            "Top-N keeps the leading rows for every value of id",
+            "OVER",
+        ),
         ("SELECT SUM(price) OVER (PARTITION BY id ORDER BY ts) FROM buys", "OVER keeps state", "OVER"),
     ] {
         let found = warnings(query);
