@@ -1,4 +1,5 @@
 //! What is measured of a job: `GET jobs/{name}/graph` gives a [`JobDiagram`], and `GET jobs/{name}/series` [`JobSeries`].
+//! `GET rates` gives [`JobRates`] for each job that is running.
 //!
 //! Shares run from 0 to 1. Counts are over all the job's runs since this leader took over.
 
@@ -177,4 +178,14 @@ pub struct SeriesCheckpoint {
 pub struct SeriesFailure {
     pub at: jiff::Timestamp,
     pub error: String,
+}
+
+/// A running job at a glance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobRates {
+    pub name: String,
+    /// Over about the last 5 seconds.
+    pub now: SeriesPoint,
+    /// The rows that it read each second, for up to a minute, oldest first.
+    pub recent_rows_per_second: Vec<f64>,
 }

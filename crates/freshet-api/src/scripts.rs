@@ -72,7 +72,9 @@ pub enum Encoding {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum QueryEvent {
-    Started { job: Box<JobStatus> },
+    Started {
+        job: Box<JobStatus>,
+    },
     /// The result of the script's next `SELECT` begins.
     Columns {
         columns: Vec<ResultColumn>,
@@ -83,11 +85,18 @@ pub enum QueryEvent {
         fields: Vec<Field>,
     },
     /// Changes: `+I`, `-U`, `+U` or `-D`, and then the values as Flink's SQL client shows them, or null.
-    Rows { rows: Vec<Vec<Option<String>>> },
+    Rows {
+        rows: Vec<Vec<Option<String>>>,
+    },
     /// Changes, in base64: an Arrow IPC stream, and a byte for each row's kind unless all are inserts.
-    Batch { columns: String, kinds: String },
+    Batch {
+        columns: String,
+        kinds: String,
+    },
     Finished,
-    Failed { problem: Problem },
+    Failed {
+        problem: Problem,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use freshet_plan::proto::{NodeMeasures, RunMeasures, TaskMeasures};
+use freshet_plan::proto::{Gauges, NodeMeasures, RunMeasures, TaskMeasures};
 use freshet_plan::{Fingerprint, Operator};
 
 use crate::history::History;
@@ -23,6 +23,8 @@ pub struct JobMetrics {
     pub checkpoints: Checkpoints,
     /// What made it restart.
     pub crashes: Failures,
+    /// What its `prometheus` sinks held at the last checkpoint.
+    pub gauges: Arc<[Gauges]>,
     /// Of the runs before `run`, for the operators that `run` has.
     earlier: BTreeMap<Fingerprint, Totals>,
     /// What operators that an upgrade has removed had read, written and passed over.
@@ -51,6 +53,8 @@ pub struct Checkpoints {
     pub duration_ms: u64,
     pub failures: Failures,
     pub pending: Option<Pending>,
+    /// When the last one completed, or the job was started if that was later. A restart does not count as a start.
+    pub since_ms: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,12 +107,15 @@ impl JobMetrics {
     }
 
     pub fn start(&mut self, run: RunMetrics) {
-        let ended = self.run.iter().flat_map(|run| run.graph.nodes.iter().enumerate());
-        let mut totals: BTreeMap<_, _> = ended.map(|(index, node)| (node.fingerprint, self.totals(index))).collect();
+        let ended = self.run.iter().flat_map(|run| run.ids.iter().enumerate());
+        let mut totals: BTreeMap<_, _> = ended.map(|(node, &id)| (id, self.totals(node))).collect();
         let flow = self.flow();
-        let kept = run.graph.nodes.iter().filter_map(|node| totals.remove_entry(&node.fingerprint));
+        let kept = run.ids.iter().filter_map(|id| totals.remove_entry(id));
         (self.earlier, self.removed) = (kept.collect(), [0; 3]);
         (self.before, self.checkpoints.pending) = (run.latest.clone(), None);
+        if self.crashes.streak == 0 || self.run.is_none() {
+            self.checkpoints.since_ms = run.started_ms;
+        }
         self.run = Some(run);
         self.heard.clear();
         let left = self.flow();
@@ -158,7 +165,8 @@ impl JobMetrics {
     pub fn checkpoint_completed(&mut self, completed: Completed, stored_bytes: Vec<u64>) {
         let checkpoints = &mut self.checkpoints;
         (checkpoints.count, checkpoints.pending) = (checkpoints.count + 1, None);
-        checkpoints.duration_ms += completed.duration_ms;
+        (checkpoints.duration_ms, checkpoints.since_ms) =
+            (checkpoints.duration_ms + completed.duration_ms, completed.at_ms);
         checkpoints.recent.drain(..checkpoints.recent.len().saturating_sub(CHECKPOINTS - 1));
         checkpoints.recent.push_back(completed);
         for failures in [&mut checkpoints.failures, &mut self.crashes] {
@@ -172,7 +180,7 @@ impl JobMetrics {
     /// For a node of the graph of `run`.
     pub fn totals(&self, node: usize) -> Totals {
         let Some(run) = &self.run else { return Totals::default() };
-        let earlier = self.earlier.get(&run.graph.nodes[node].fingerprint).copied().unwrap_or_default();
+        let earlier = self.earlier.get(&run.ids[node]).copied().unwrap_or_default();
         let mut totals = Totals { node: run.sum(node, &run.latest), ..earlier };
         totals.node.add(&earlier.node);
         for (task, _) in run.of_node(node, &run.latest) {
@@ -205,8 +213,8 @@ impl JobMetrics {
         let Some(run) = &self.run else { return };
         let changes: Vec<_> = run.latest.iter().zip(&self.before).map(|(now, then)| now.since(then)).collect();
         let last = self.history.last();
-        let operator = |(index, node): (usize, &freshet_plan::Node)| {
-            let (id, totals) = (node.fingerprint, self.totals(index).node);
+        let operator = |(index, &id): (usize, &Fingerprint)| {
+            let totals = self.totals(index).node;
             let earlier = last.and_then(|last| {
                 last.operators.get(index).filter(|operator| operator.id == id).or_else(|| last.operator(id))
             });
@@ -233,7 +241,7 @@ impl JobMetrics {
             blocked_us: last.map_or(0, |last| last.blocked_us) + most(|task| task.blocked_us),
             watermark: run.watermark(),
             lag: run.graph.sources().filter_map(|(node, _)| run.lag(node)).reduce(u64::saturating_add),
-            operators: run.graph.nodes.iter().enumerate().map(operator).collect(),
+            operators: run.ids.iter().enumerate().map(operator).collect(),
         };
         self.before.clone_from(&run.latest);
         self.history.push(point);

@@ -1,11 +1,11 @@
 //! One run's measures, task by task: the latest, and samples of the last minute.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_plan::proto::{NodeMeasures, SplitMeasures, TaskMeasures};
-use freshet_plan::{JobGraph, Task};
+use freshet_plan::{Fingerprint, JobGraph, Node, Task};
 
 use crate::Counts;
 
@@ -27,6 +27,8 @@ pub struct RunMetrics {
     pub number: u64,
     /// As it is run: laid out, and fitted to its checkpoint. It holds tables' options, so never show it whole.
     pub graph: Arc<JobGraph>,
+    /// By node: its fingerprint, made unique where an upgrade has added a node that shares another's.
+    pub ids: Vec<Fingerprint>,
     pub tasks: Vec<Task>,
     /// The address of the worker of each slot. Task `i` of every chain runs in slot `i`.
     pub slots: Vec<Arc<str>>,
@@ -62,8 +64,17 @@ impl RunMetrics {
             nodes: vec![NodeMeasures::default(); graph.chains[task.chain].nodes.len()],
             ..TaskMeasures::default()
         };
+        let mut taken = BTreeSet::new();
+        let unique = |node: &Node| {
+            let mut id = node.fingerprint;
+            while !taken.insert(id) {
+                id.0 = id.0.wrapping_add(1);
+            }
+            id
+        };
         Self {
             number,
+            ids: graph.nodes.iter().map(unique).collect(),
             latest: (0..).zip(&tasks).map(blank).collect(),
             stored_bytes: vec![0; graph.nodes.len()],
             graph,

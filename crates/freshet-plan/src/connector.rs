@@ -24,6 +24,20 @@ impl Table {
     /// The option by which the planner asks for `INSERT OVERWRITE`. A connector that cannot do that does not know it.
     pub const OVERWRITE: &str = "$overwrite";
 
+    /// The connector whose rows are shown as gauges.
+    pub const GAUGES: &str = "prometheus";
+
+    /// Whether it is written by one task, which keeps all of it in each checkpoint for the leader to show.
+    pub fn is_gauges(&self) -> bool {
+        self.options.get("connector").is_some_and(|connector| connector.trim().eq_ignore_ascii_case(Self::GAUGES))
+    }
+
+    /// The columns that tell one gauge from another: the primary key, or else those of text.
+    pub fn gauge_labels(&self) -> Vec<usize> {
+        let texts = || (0..self.columns.len()).filter(|&column| self.columns[column].ty.kind.is_text()).collect();
+        self.primary_key.clone().unwrap_or_else(texts)
+    }
+
     /// `partition` has a constant for each partition key, or else is empty.
     pub fn set_overwrite(&mut self, partition: &[Expr]) {
         self.options.insert(Self::OVERWRITE.into(), serde_json::to_string(partition).expect("plain data"));

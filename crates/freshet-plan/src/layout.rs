@@ -134,7 +134,7 @@ fn width(node: &Node, asked: Placement, single: bool, puts: &[Put]) -> Result<u3
 fn needed_keys(node: &Node, side: usize) -> Option<Vec<usize>> {
     match &node.operator {
         _ if node.inputs.iter().any(|input| input.exchange == Exchange::Broadcast) => None,
-        Operator::Sink(Sink::Table(table)) => table.primary_key.clone(),
+        Operator::Sink(Sink::Table(table)) if !table.is_gauges() => table.primary_key.clone(),
         _ => node.keys(side),
     }
 }

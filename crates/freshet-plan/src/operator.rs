@@ -74,6 +74,7 @@ impl Operator {
             Self::Normalize { keys } | Self::Materialize { keys } => keys.clone(),
             Self::LookupJoin(join) => join.partition.clone()?,
             Self::Sort(_) | Self::Sink(Sink::Client) => Vec::new(),
+            Self::Sink(Sink::Table(table)) if table.is_gauges() => Vec::new(),
             Self::Join(join) => join.matching.key_columns(side),
             Self::IntervalJoin(join) => join.matching.key_columns(side),
             Self::TemporalJoin(join) => join.matching.key_columns(side),
