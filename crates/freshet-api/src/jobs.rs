@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Report, Script};
+use crate::{MirrorStatus, Report, Script};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +64,8 @@ pub struct JobStatus {
     /// The table whose watermark that is.
     pub time_held_by: Option<String>,
     pub last_checkpoint: Option<u64>,
+    /// Null unless the cluster has a mirror.
+    pub mirror: Option<MirrorStatus>,
     pub submitted_at: Timestamp,
 }
 

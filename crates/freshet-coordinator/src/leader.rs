@@ -160,7 +160,7 @@ impl Leader {
             join.address = SocketAddr::new(caller.to_canonical(), address.port()).to_string();
         }
         let (commands, outgoing) = unbounded_channel();
-        let welcome = Welcome { term: self.term, storage: self.storage.to_string() };
+        let welcome = Welcome { term: self.term, storage: self.storage.to_string(), mirror: None };
         drop(commands.send(WorkerCommand { run: None, kind: Some(Command::Welcome(welcome)) }));
         let (cluster, address) = (self.cluster.clone(), join.address.clone());
         tracing::info!("the worker at {address} has joined, with {} slots", join.slots);

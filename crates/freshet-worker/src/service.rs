@@ -137,7 +137,7 @@ impl Member {
     async fn follow(
         &self,
         address: &str,
-        Welcome { term, storage }: Welcome,
+        Welcome { term, storage, .. }: Welcome,
         commands: Streaming<WorkerCommand>,
         events: UnboundedSender<WorkerEvent>,
     ) -> Result<()> {

@@ -151,7 +151,7 @@ impl Worker {
                     deployed.run.tasks.iter().for_each(|task| task.result_credits.give(1));
                 }
                 (Command::Cancel(_), _) => drop(runs.remove(&id)),
-                (Command::Welcome(_) | Command::Profile(_), _) | (_, None) => {}
+                (Command::Welcome(_) | Command::Profile(_) | Command::Abandon(_), _) | (_, None) => {}
             }
             self.load.send_replace(runs.len());
         }
