@@ -26,7 +26,7 @@ fn every_port_needs_the_token_except_for_its_probes() {
     for (address, ready) in [(leader, 200), (standby, 503), (&rig.workers[0].0, 200)] {
         wait_until("it is alive", || get(address, "/healthz", None) == Some(200));
         assert_eq!(get(address, "/readyz", None), Some(ready));
-        for path in ["/", "/freshet.Api/Jobs", "/freshet.Control/Attend", "/freshet.Data/Exchange"] {
+        for path in ["/api/v1/jobs", "/freshet.Control/Attend", "/freshet.Data/Exchange"] {
             assert_eq!([None, Some("wrong")].map(|token| get(address, path, token)), [Some(401); 2], "{address}{path}");
             assert_ne!(get(address, path, Some(TOKEN)), Some(401), "{address}{path}");
         }

@@ -1,5 +1,5 @@
 //! Jobs and workers: `GET workers`; `GET` and `POST jobs`; `GET jobs/{name}`, `…/watch` and `…/checkpoints`; and
-//! `POST jobs/{name}/savepoint`, `stop`, `start`, `cancel`, `rescale`, `rate-limit` and `switch`.
+//! `POST jobs/{name}/savepoint`, `stop`, `start`, `cancel`, `restore`, `rescale`, `rate-limit` and `switch`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{MirrorStatus, Report, Script};
+use crate::{MirrorStatus, Problem, Report, Script};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -134,6 +134,23 @@ pub struct Submit {
     pub request_id: Option<String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restore {
+    /// The URL of a savepoint or a retained checkpoint.
+    pub from: String,
+    /// The version whose SQL to run. Default: the present one.
+    pub version: Option<u32>,
+    /// Go ahead even if that SQL cannot use state which results depend on.
+    #[serde(default)]
+    pub allow_state_loss: bool,
+    /// Only report what would become of the state in `from`.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Any random text. A request that is repeated with it takes effect once.
+    pub request_id: Option<String>,
+}
+
 /// What a request that changes a job has done.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Changed {
@@ -145,6 +162,8 @@ pub struct Changed {
     pub report: Option<Report>,
     /// After a dry run of another version: each of its jobs as `EXPLAIN` shows it.
     pub plans: Vec<String>,
+    /// Of the script, if the request had one.
+    pub warnings: Vec<Problem>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

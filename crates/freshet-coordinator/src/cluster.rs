@@ -1,11 +1,13 @@
 //! The workers that a leader has, the slots that each job has on them, and the routing of workers' events to jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use freshet_api::WorkerStatus;
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::worker_event::Kind as Event;
-use freshet_plan::proto::{Join, RunId, WorkerCommand, WorkerEvent, WorkerStatus};
+use freshet_plan::proto::{Join, RunId, WorkerCommand, WorkerEvent};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -123,6 +125,12 @@ impl Cluster {
     /// How many slots the workers in use have.
     pub fn capacity(&self) -> u32 {
         self.0.lock().usable().values().fold(0, |sum, &slots| sum.saturating_add(slots))
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let state = self.0.lock();
+        let folders: BTreeSet<_> = state.workers.values().flat_map(|member| &member.join.folders).collect();
+        folders.into_iter().map(PathBuf::from).collect()
     }
 
     pub fn workers(&self) -> Vec<WorkerStatus> {

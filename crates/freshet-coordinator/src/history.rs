@@ -1,4 +1,4 @@
-//! A job's history: numbered records, of which the latest says all there is to know about the job.
+//! The history of a job or a document: numbered records, of which the latest says all there is to know about it.
 //!
 //! Every record carries its writer's term. Once a later term has written one, every update by an earlier term fails,
 //! so a deposed leader can neither complete a checkpoint nor have its sinks commit.
@@ -8,34 +8,53 @@ use std::time::Duration;
 use freshet_data::{Error, ErrorKind, Result};
 use freshet_net::Storage;
 use freshet_plan::proto::{Goal, JobRecord};
+use prost::Message;
 
 use crate::records::{Records, seal, unseal};
 
 pub const FOLDER: &str = "history";
 
-pub struct History {
+pub trait Signed: Message + Clone + Default {
+    /// The term and the writer.
+    fn signature(&mut self) -> (&mut u64, &mut u64);
+
+    fn in_place_of_damaged(error: &Error) -> Self;
+}
+
+impl Signed for JobRecord {
+    fn signature(&mut self) -> (&mut u64, &mut u64) {
+        (&mut self.term, &mut self.writer)
+    }
+
+    /// The job looks failed: an older record would repeat committed rows.
+    fn in_place_of_damaged(error: &Error) -> Self {
+        Self { goal: Goal::Failed.into(), error: error.to_string(), ..Self::default() }
+    }
+}
+
+pub struct History<R = JobRecord> {
     pub records: Records,
     term: u64,
     writer: u64,
     /// 0 while there is no record.
     number: u64,
-    record: JobRecord,
-    /// Why the latest record cannot be read. The job then looks failed: an older record would repeat committed rows.
+    record: R,
+    /// Why the latest record cannot be read.
     damage: Option<Error>,
 }
 
-impl History {
+impl<R: Signed> History<R> {
     /// Without a `term`, it takes one that fences all earlier writers.
     pub async fn open(job: &Storage, term: Option<u64>) -> Result<Self> {
         let records = Records::new(job.join(FOLDER));
         let writer = fastrand::u64(..);
-        let mut history = Self { records, term: 0, writer, number: 0, record: JobRecord::default(), damage: None };
+        let mut history = Self { records, term: 0, writer, number: 0, record: R::default(), damage: None };
         history.reload().await?;
-        history.term = term.unwrap_or(history.record.term + 1);
+        history.term = term.unwrap_or(*history.record.signature().0 + 1);
         Ok(history)
     }
 
-    pub fn record(&self) -> &JobRecord {
+    pub fn record(&self) -> &R {
         &self.record
     }
 
@@ -49,14 +68,16 @@ impl History {
 
     /// Appends the latest record as `change` leaves it; `change` is also given the new record's number. Waits out any
     /// outage of the store, and fails only when it has been fenced.
-    pub async fn update(&mut self, change: impl Fn(&mut JobRecord, u64)) -> Result<()> {
+    pub async fn update(&mut self, change: impl Fn(&mut R, u64)) -> Result<()> {
         loop {
-            if self.record.term > self.term || self.record.term == self.term && self.record.writer != self.writer {
+            let (&mut term, &mut writer) = self.record.signature();
+            if term > self.term || term == self.term && writer != self.writer {
                 return Err(Error::failed("another process has taken this job over, on the same storage"));
             }
             let (mut record, number) = (self.record.clone(), self.number + 1);
             change(&mut record, number);
-            (record.term, record.writer) = (self.term, self.writer);
+            let (term, writer) = record.signature();
+            (*term, *writer) = (self.term, self.writer);
             let (bytes, mut patience) = (seal(&record), Patience::default());
             let created = loop {
                 match self.records.create(number, &bytes).await {
@@ -72,7 +93,7 @@ impl History {
             while let Err(error) = self.reload().await {
                 patience.wait(error).await?;
             }
-            if self.record.writer == self.writer && self.number == number {
+            if *self.record.signature().1 == self.writer && self.number == number {
                 return Ok(());
             }
         }
@@ -82,10 +103,7 @@ impl History {
         let Some((number, bytes)) = self.records.latest().await? else { return Ok(()) };
         (self.number, self.record, self.damage) = match unseal(&bytes, &self.records.file(number)) {
             Ok(record) => (number, record, None),
-            Err(error) => {
-                let failed = JobRecord { goal: Goal::Failed.into(), error: error.to_string(), ..JobRecord::default() };
-                (number, failed, Some(error))
-            }
+            Err(error) => (number, R::in_place_of_damaged(&error), Some(error)),
         };
         Ok(())
     }
@@ -122,9 +140,9 @@ mod tests {
     async fn a_later_term_goes_on_from_the_last_record_and_fences_the_earlier_one() {
         let job = Storage::of(Arc::new(InMemory::new()));
         let checkpoint = |record: &mut JobRecord, _| record.last_checkpoint += 1;
-        let mut old = History::open(&job, Some(1)).await.unwrap();
+        let mut old = <History>::open(&job, Some(1)).await.unwrap();
         old.update(checkpoint).await.unwrap();
-        let mut new = History::open(&job, Some(2)).await.unwrap();
+        let mut new = <History>::open(&job, Some(2)).await.unwrap();
         old.update(checkpoint).await.unwrap();
         new.update(|_, _| {}).await.unwrap();
         assert_eq!(new.record().last_checkpoint, 2);
@@ -132,6 +150,6 @@ mod tests {
         new.update(checkpoint).await.unwrap();
         new.records.prune(|number| number < new.number()).await.unwrap();
         assert!(old.update(checkpoint).await.unwrap_err().message().contains("taken this job over"));
-        assert_eq!(History::open(&job, None).await.unwrap().record().last_checkpoint, 3);
+        assert_eq!(<History>::open(&job, None).await.unwrap().record().last_checkpoint, 3);
     }
 }

@@ -18,16 +18,17 @@ use freshet_data::{Error, ErrorKind, Result};
 use freshet_net::{Storage, decode_error};
 use freshet_plan::JobGraph;
 use freshet_plan::proto::worker_event::Kind as WorkerEvent;
-use freshet_plan::proto::{Checkpoint, CheckpointInfo, Goal, JobDefinition, JobRecord, QueryReply};
+use freshet_plan::proto::{Checkpoint, CheckpointInfo, Goal, JobDefinition, JobRecord};
 use futures::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+pub use self::requests::{Answer, Reply, Request, ResultPart, Results, Submission, check_parallelism, compare};
 use self::requests::{Export, Waiter};
-pub use self::requests::{Reply, Request, ResultPart, Results, check_parallelism, compare};
 use self::upgrade::Upgrade;
+pub use self::upgrade::{Edit, Target};
 pub use self::view::View;
 use crate::checkpointer::{Ending, Event};
 use crate::cleanup::{Upload, clean};
@@ -297,8 +298,7 @@ impl Job {
             WorkerEvent::Failed(error) => return self.suffer(decode_error(&error)).await,
             WorkerEvent::Progress(progress) => run.note(progress),
             WorkerEvent::Result(batch) => {
-                let reply = QueryReply { step: self.history.record().step, batch: Some(batch), waiting: None };
-                let part = ResultPart::new(reply, run.slots[0].clone(), run.id.clone());
+                let part = ResultPart::new(self.history.record().step, batch, run.slots[0].clone(), run.id.clone());
                 if let Some(results) = &self.results {
                     drop(results.send(Ok(Some(part))));
                 }

@@ -5,21 +5,26 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_api::{self as api, CheckpointKind, JobStatus, WorkerStatus};
 use freshet_data::{Error, Result};
 use freshet_net::{Storage, store_error};
 use freshet_plan::proto::worker_command::Kind as Command;
-use freshet_plan::proto::{JobDefinition, JobStatus, Join, SubmitRequest, Welcome, WorkerCommand, WorkerEvent};
+use freshet_plan::proto::{CheckpointInfo, JobDefinition, Join, Welcome, WorkerCommand, WorkerEvent};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 use tonic::Streaming;
 
 use crate::cluster::Cluster;
+use crate::document::Document;
 use crate::history::History;
-use crate::job::{Input, Job, Request, Results, View, definition_file};
+use crate::job::{Answer, Input, Job, Request, Results, Submission, View, definition_file};
 use crate::records::{delete_where, read};
+use crate::timestamp;
 
 const JOBS: &str = "jobs";
 const LONGEST_NAME: usize = 100;
@@ -29,7 +34,7 @@ const ADMISSION: Duration = Duration::from_millis(200);
 pub struct Leader {
     pub term: u64,
     pub storage: Storage,
-    pub cluster: Cluster,
+    pub(crate) cluster: Cluster,
     jobs: Mutex<BTreeMap<String, JobHandle>>,
     deposed: watch::Sender<bool>,
 }
@@ -41,10 +46,26 @@ pub struct JobHandle {
 }
 
 impl JobHandle {
-    pub async fn ask(&self, request: Request) -> Result<Option<String>> {
+    pub async fn ask(&self, request: Request) -> Result<Answer> {
         let (reply, answer) = oneshot::channel();
         drop(self.inputs.send(Input::Request(request, reply)));
         answer.await.unwrap_or_else(|_| Err(replaced()))
+    }
+
+    pub fn status(&self) -> JobStatus {
+        self.view.borrow().status.clone().unwrap_or_default()
+    }
+
+    pub fn versions(&self) -> Vec<api::Version> {
+        let (present, view) = (self.status().version, self.view.borrow());
+        let describe = |version: &freshet_plan::proto::Version| api::Version {
+            version: version.number,
+            present: version.number == present,
+            started_at: timestamp(version.started_ms),
+            cause: version.cause.clone(),
+            error: Some(version.error.clone()).filter(|error| !error.is_empty()),
+        };
+        view.versions.iter().map(describe).collect()
     }
 }
 
@@ -54,7 +75,7 @@ pub fn replaced() -> Error {
 
 impl Leader {
     /// Reads every job's history, and starts its driver.
-    pub async fn recover(storage: &Storage, term: u64) -> Result<Arc<Self>> {
+    pub(crate) async fn recover(storage: &Storage, term: u64) -> Result<Arc<Self>> {
         let folders = storage.join(JOBS).store().list_with_delimiter(None).await.map_err(store_error)?.common_prefixes;
         let open = |name: String| async move {
             let history = History::open(&storage.join(&folder(&name)), Some(term)).await?;
@@ -70,11 +91,17 @@ impl Leader {
         Ok(leader)
     }
 
-    pub fn depose(&self) {
+    pub(crate) fn depose(&self) {
         self.deposed.send_replace(true);
     }
 
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+    /// Open each at most once in a term.
+    pub async fn document<T: Clone + Default + Serialize + DeserializeOwned>(&self, name: &str) -> Result<Document<T>> {
+        Document::claim(&self.storage, name, self.term).await
+    }
+
+    /// Runs `work` until the term ends.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let mut deposed = self.deposed.subscribe();
         tokio::spawn(async move {
             tokio::select! {
@@ -102,7 +129,7 @@ impl Leader {
         self.jobs.lock().entry(name.clone()).or_insert_with(start).clone()
     }
 
-    pub async fn submit(self: &Arc<Self>, request: SubmitRequest, results: Option<Results>) -> Result<JobHandle> {
+    pub async fn submit(self: &Arc<Self>, request: Submission, results: Option<Results>) -> Result<JobHandle> {
         let name = request.name.clone().unwrap_or_else(|| format!("query-{:016x}", request.id));
         let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
         if !(name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) && name.len() <= LONGEST_NAME) {
@@ -134,12 +161,39 @@ impl Leader {
         read(&definition_file(&self.storage.join(&folder(name)), version.definition)).await
     }
 
+    /// The job's retained checkpoints and its savepoints, oldest first.
+    pub fn checkpoints(&self, job: &JobHandle) -> Vec<api::Checkpoint> {
+        let view = job.view.borrow();
+        let checkpoints = view.checkpoints.iter().map(|info| (CheckpointKind::Checkpoint, info));
+        let savepoints = view.savepoints.iter().map(|info| (CheckpointKind::Savepoint, info));
+        let describe = |(kind, info): (_, &CheckpointInfo)| api::Checkpoint {
+            id: info.id,
+            kind,
+            completed_at: timestamp(info.completed_ms),
+            duration_ms: info.duration_ms,
+            bytes: info.size,
+            url: self.storage.join(&info.path).to_string(),
+        };
+        let mut all: Vec<_> = checkpoints.chain(savepoints).map(describe).collect();
+        all.sort_by_key(|checkpoint| checkpoint.completed_at);
+        all
+    }
+
+    pub fn workers(&self) -> Vec<WorkerStatus> {
+        self.cluster.workers()
+    }
+
+    /// The local folders that jobs may use on some worker.
+    pub fn folders(&self) -> Vec<std::path::PathBuf> {
+        self.cluster.folders()
+    }
+
     pub fn statuses(&self) -> Vec<JobStatus> {
         self.jobs.lock().values().filter_map(|job| job.view.borrow().status.clone()).collect()
     }
 
     /// Takes a worker in, for as long as its `events` come. `caller` is where its call came from.
-    pub fn welcome(
+    pub(crate) fn welcome(
         &self,
         mut join: Join,
         caller: Option<IpAddr>,

@@ -1,4 +1,4 @@
-//! Jobs, scheduling, checkpoints, leadership and the API. Never knows rows or operators.
+//! Jobs, scheduling, checkpoints and leadership. Never knows rows or operators.
 //!
 //! The object store holds everything:
 //!
@@ -8,31 +8,41 @@
 //! | `jobs/NAME/history/N` | The job's goal and its latest checkpoint's manifest |
 //! | `jobs/NAME/definitions/ID` | Its SQL and its graphs |
 //! | `jobs/NAME/state/RUN-CHECKPOINT-...` | The files of its keyed state |
+//! | `documents/NAME/history/N` | The catalog, the tokens, and the like |
 //! | `savepoints/NAME-...` | A `manifest` and its own copy of `state/` |
 //! | `script/N/` | The history and state of the Nth job of a script run in one process |
 
-mod api;
 mod checkpointer;
 mod cleanup;
 mod cluster;
+mod document;
 mod history;
 mod job;
 mod leader;
 mod lease;
 mod local;
 mod manifest;
+mod office;
 mod records;
 mod run;
 mod savepoint;
 mod scheduler;
 mod service;
 
+pub use document::Document;
+pub use job::{Answer, Edit, Request, ResultPart, Submission, Target, View, compare};
+pub use leader::{JobHandle, Leader, replaced};
 pub use local::{LocalJob, Outcome, preview_locally, run_locally};
+pub use office::Office;
 pub use records::probe;
 pub use savepoint::Saved;
-pub use service::{Service, serve};
 
 /// The wall clock, in milliseconds since 1970.
 fn wall_clock() -> i64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// A time that was stored in milliseconds since 1970.
+fn timestamp(millis: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(millis).unwrap_or_default()
 }

@@ -41,7 +41,7 @@ pub enum Outcome {
 
 pub(crate) async fn open_history(storage: &Storage, index: usize) -> Result<(String, History)> {
     let folder = format!("script/{}", index + 1);
-    let history = History::open(&storage.join(&folder), None).await?;
+    let history = <History>::open(&storage.join(&folder), None).await?;
     history.damage().cloned().map_or(Ok((folder, history)), Err)
 }
 

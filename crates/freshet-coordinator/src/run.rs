@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_api::JobStatus;
 use freshet_plan::proto::worker_command::Kind as Command;
-use freshet_plan::proto::{
-    Ack, Checkpoint, Commit, Deploy, JobStatus, NodeState, Nothing, Progress, RunId, TaskProgress,
-};
+use freshet_plan::proto::{Ack, Checkpoint, Commit, Deploy, NodeState, Nothing, Progress, RunId, TaskProgress};
 use freshet_plan::{Operator, Task};
 use tokio::time::Instant;
 
@@ -172,7 +171,7 @@ impl Run {
             && let Some(table) = self.table_read_by(task)
         {
             status.time_held_by = Some(table);
-            status.watermark = (watermark != i64::MIN).then_some(watermark);
+            status.watermark = jiff::Timestamp::from_millisecond(watermark).ok();
         }
     }
 

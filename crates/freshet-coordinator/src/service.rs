@@ -1,63 +1,48 @@
-//! A coordinator as a process: serves its port, and leads whenever it holds the lease.
+//! Stands for the lease, and leads whenever it holds it.
 
 use std::time::{Duration, Instant};
 
-use axum::Router;
-use axum::http::StatusCode;
-use axum::routing::get;
 use freshet_data::Result;
-use freshet_net::{Access, Storage};
+use freshet_net::Storage;
 use freshet_plan::proto::LeaseRecord;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::api::Office;
 use crate::history::Patience;
 use crate::leader::Leader;
 use crate::lease::{Action, EXPIRY, Event, Lease};
+use crate::office::Office;
 use crate::records::{Records, probe, seal, unseal};
 
 const RELEASE_TIME: Duration = Duration::from_secs(2);
 
-pub struct Service {
-    pub storage: Storage,
-    pub access: Access,
-    pub listener: TcpListener,
-    /// An address that no other coordinator on this storage can have at the same time, if it has one.
-    pub address: Option<String>,
-}
-
-/// Stands by or leads until `shutdown` resolves, and then gives the lease up.
-pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
-    let Service { storage, access, listener, address } = service;
-    let office = Office::default();
-    let asked = office.clone();
-    let ready = move || {
-        std::future::ready(match asked.leader() {
-            Ok(_) => (StatusCode::OK, "leader\n"),
-            Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "not the leader\n"),
-        })
-    };
-    let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
-    let record =
-        LeaseRecord { holder: fastrand::u64(..), address: address.clone().unwrap_or_default(), released: false };
-    let records = Records::new(storage.join("lease"));
-    let mut candidate = Candidate { records, record, lease: Lease::new(address), action: Action::Read };
-    let (terms, term) = watch::channel(None);
-    let outcome = tokio::select! {
-        served = access.serve(listener, office.routes(), probes) => served,
-        refused = candidate.stand(&storage, &office, terms) => refused,
-        failed = lead(&storage, &office, term) => failed,
-        () = shutdown => Ok(()),
-    };
-    office.install(None);
-    if let (Some(_), Action::Create(number)) = (candidate.lease.term(), candidate.action) {
-        let released = seal(&LeaseRecord { released: true, ..candidate.record });
-        // Without this, a standby only has to wait for the lease to expire.
-        drop(timeout(RELEASE_TIME, candidate.records.create(number, &released)).await);
+impl Office {
+    /// Stands by or leads until `shutdown` resolves, and then gives the lease up. `address` is one that no other
+    /// coordinator on this storage can have at the same time, if this one has such.
+    pub async fn hold(
+        &self,
+        storage: &Storage,
+        address: Option<String>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let record =
+            LeaseRecord { holder: fastrand::u64(..), address: address.clone().unwrap_or_default(), released: false };
+        let records = Records::new(storage.join("lease"));
+        let mut candidate = Candidate { records, record, lease: Lease::new(address), action: Action::Read };
+        let (terms, term) = watch::channel(None);
+        let outcome = tokio::select! {
+            refused = candidate.stand(storage, self, terms) => refused,
+            failed = lead(storage, self, term) => failed,
+            () = shutdown => Ok(()),
+        };
+        self.install(None);
+        if let (Some(_), Action::Create(number)) = (candidate.lease.term(), candidate.action) {
+            let released = seal(&LeaseRecord { released: true, ..candidate.record });
+            // Without this, a standby only has to wait for the lease to expire.
+            drop(timeout(RELEASE_TIME, candidate.records.create(number, &released)).await);
+        }
+        outcome
     }
-    outcome
 }
 
 /// The shell around the [`Lease`].

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use freshet_data::{Error, Result};
@@ -89,15 +89,19 @@ impl Access {
         Ok(InterceptedService::new(endpoint.connect_lazy(), self.bearer.clone()))
     }
 
-    /// Serves `guarded` to callers that present the token, and `probes` to anyone. Only ends on an error.
-    pub async fn serve(&self, listener: TcpListener, guarded: Routes, probes: Router) -> Result<()> {
-        let expected = self.bearer.0.clone();
+    /// Whether a request with these headers has the cluster's own token.
+    pub fn is_presented(&self, headers: &HeaderMap) -> bool {
+        headers.get(AUTHORIZATION).is_some_and(|token| token.as_bytes().ct_eq(self.bearer.0.as_bytes()).into())
+    }
+
+    /// Serves `guarded` to callers that present the token, and `open` as it is. Only ends on an error.
+    pub async fn serve(&self, listener: TcpListener, guarded: Routes, open: Router) -> Result<()> {
+        let access = self.clone();
         let guard = middleware::from_fn(move |request: Request, next: Next| {
-            let presented = request.headers().get(AUTHORIZATION);
-            let allowed = presented.is_some_and(|token| token.as_bytes().ct_eq(expected.as_bytes()).into());
+            let allowed = access.is_presented(request.headers());
             async move { if allowed { next.run(request).await } else { refusal(&request) } }
         });
-        let routes = Routes::from(guarded.into_axum_router().layer(guard).merge(probes));
+        let routes = Routes::from(guarded.into_axum_router().layer(guard).merge(open));
         let mut server = Server::builder()
             .accept_http1(true)
             .http2_keepalive_interval(Some(PING_INTERVAL))

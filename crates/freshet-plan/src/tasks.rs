@@ -59,7 +59,12 @@ impl JobGraph {
 
     /// Whether it sends rows to whoever runs it.
     pub fn has_result(&self) -> bool {
-        self.nodes.iter().any(|node| node.operator == Operator::Sink(Sink::Client))
+        self.result().is_some()
+    }
+
+    /// The columns of those rows.
+    pub fn result(&self) -> Option<&[freshet_data::Field]> {
+        self.nodes.iter().find(|node| node.operator == Operator::Sink(Sink::Client)).map(|node| &node.schema[..])
     }
 
     fn is_well_formed(&self) -> bool {

@@ -1,1 +1,68 @@
 //! A coordinator's HTTP API and console.
+//!
+//! Each module has a group of routes, and says which role each needs. Clients send SQL, never job graphs: scripts are
+//! planned here.
+
+mod guard;
+mod jobs;
+mod planner;
+mod queries;
+mod refusal;
+mod routes;
+mod scripts;
+mod term;
+mod versions;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::routing::get;
+use axum::{Extension, Router};
+use freshet_coordinator::Office;
+use freshet_data::Result;
+use freshet_net::{Access, Storage};
+use tokio::net::TcpListener;
+
+use self::routes::Routes;
+use self::term::{Term, Terms};
+
+pub struct Service {
+    pub storage: Storage,
+    pub access: Access,
+    pub listener: TcpListener,
+    /// An address that no other coordinator on this storage can have at the same time, if it has one.
+    pub address: Option<String>,
+    /// Files and folders that planning a script must never read.
+    pub denied: Vec<PathBuf>,
+}
+
+/// What every request can reach, as an `Extension<Arc<Server>>`, whether or not this coordinator leads.
+struct Server {
+    storage: Storage,
+    access: Access,
+    office: Office,
+    denied: Vec<PathBuf>,
+    terms: Terms,
+}
+
+/// Serves the port, and stands by or leads, until `shutdown` resolves.
+pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
+    let Service { storage, access, listener, address, denied } = service;
+    let server = Arc::new(Server { storage, access, office: Office::default(), denied, terms: Terms::default() });
+    let http = api().into_router().merge(open_routes()).layer(Extension(server.clone()));
+    tokio::select! {
+        served = server.access.serve(listener, server.office.routes(), http) => served,
+        held = server.office.hold(&server.storage, address, shutdown) => held,
+        never = server.follow_terms() => match never {},
+    }
+}
+
+fn api() -> Routes {
+    let groups = [jobs::routes(), queries::routes(), scripts::routes(), versions::routes()];
+    groups.into_iter().fold(Routes::new(), Routes::merge)
+}
+
+/// What needs no token.
+fn open_routes() -> Router {
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(async |_: Term| "leader\n"))
+}

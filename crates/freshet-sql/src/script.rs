@@ -8,6 +8,10 @@ use std::sync::Arc;
 use freshet_data::{Error, Result, Span};
 use freshet_plan::secret;
 
+use crate::syntax;
+use crate::syntax::command::{Command, Ddl};
+use crate::syntax::function::FunctionBody;
+
 /// The most bytes that a script may have.
 pub const MAX_SCRIPT_BYTES: usize = 8 << 20;
 
@@ -26,6 +30,14 @@ impl Statement {
 
     pub fn text(&self) -> &str {
         &self.script[self.span.start..self.span.end]
+    }
+
+    /// The WebAssembly file that it names, and where, if it creates such a function.
+    pub fn module_file(&self) -> Option<(String, Span)> {
+        let command = self.text().to_ascii_uppercase().contains("WASM").then(|| syntax::parse(self, 0).ok())??;
+        let Command::Ddl(Ddl::CreateFunction(create)) = command else { return None };
+        let FunctionBody::Wasm { file, .. } = create.body else { return None };
+        Some((file.text, file.span))
     }
 }
 

@@ -1,32 +1,43 @@
-//! The WebAssembly modules that a script names: read here, where it is planned, and sent to the cluster ahead of its jobs.
+//! The WebAssembly modules that a script names: read here, and sent to a cluster ahead of the script.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 
+use axum::http::Method;
+use freshet_api::StoredModule;
 use freshet_data::{Error, Result};
 use freshet_expr::Module;
-use freshet_plan::JobGraph;
-use freshet_plan::proto::ModuleCode;
 use freshet_wasm::MAX_MODULE_BYTES;
 
-use crate::cluster::Client;
+use crate::cluster::{Client, Content};
+use crate::diagnostic::Failure;
+use crate::script::Script;
 
 pub fn read(path: &str, exports: &[String]) -> Result<Module> {
+    let module = Module::new(code(path)?.into());
+    freshet_wasm::check(&module, exports).map(|()| module)
+}
+
+fn code(path: &str) -> Result<Vec<u8>> {
     let mut code = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_MODULE_BYTES as u64 + 1).read_to_end(&mut code));
     if read.map_err(|error| Error::invalid(error.to_string()))? > MAX_MODULE_BYTES {
         return Err(Error::invalid(format!("it is larger than the limit of {} MiB", MAX_MODULE_BYTES >> 20)));
     }
-    let module = Module::new(code.into());
-    freshet_wasm::check(&module, exports).map(|()| module)
+    Ok(code)
 }
 
-pub async fn upload(client: &Client, graphs: &[JobGraph]) -> Result<()> {
-    let mut modules: Vec<_> = graphs.iter().flat_map(|graph| &graph.settings.environment.sandbox.modules).collect();
-    modules.sort_by_key(|module| &module.id);
-    modules.dedup_by_key(|module| module.id.as_str());
-    for module in modules {
-        client.call(async |api| api.store_module(ModuleCode { code: module.code.to_vec() }).await).await?;
+/// Returns each file's id in the cluster.
+pub async fn upload(client: &Client, script: &Script) -> Result<BTreeMap<String, String>, Failure> {
+    let mut ids = BTreeMap::new();
+    for statement in &script.statements {
+        let Some((file, span)) = statement.module_file().filter(|(file, _)| !ids.contains_key(file)) else { continue };
+        let code = code(&file)
+            .map_err(|error| script.show(error.context(format!("cannot use \"{file}\"")).at(span), statement))?;
+        let content = Content(Some(("application/wasm", code.into())));
+        let StoredModule { id } = client.call(Method::POST, ["modules"].into(), content).await?;
+        ids.insert(file, id);
     }
-    Ok(())
+    Ok(ids)
 }

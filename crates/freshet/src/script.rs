@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use freshet_api::Problem;
 use freshet_connectors::{PathPolicy, Registry};
 use freshet_data::{Error, Result, Span};
 use freshet_sql::{MAX_SCRIPT_BYTES, Outcome, Session, Statement};
@@ -23,7 +24,7 @@ pub struct ScriptArgs {
 pub struct Settings {
     /// A setting, such as parallelism.default=4; a SET statement overrides it
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
-    set: Vec<(String, String)>,
+    pub set: Vec<(String, String)>,
 }
 
 pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -88,6 +89,14 @@ impl Script {
             }
         }
         outcome
+    }
+
+    /// Shows a cluster's refusal of it, with every mistake at its place.
+    pub fn refused(&self, mut problem: Problem) -> Failure {
+        let others = std::mem::take(&mut problem.others);
+        let failure = diagnostic::show(&problem.into(), Some(self));
+        others.into_iter().for_each(|other| drop(diagnostic::show(&other.into(), Some(self))));
+        failure
     }
 
     pub fn line_of(&self, statement: &Statement) -> usize {

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
+use freshet_api::{RateLimit, Switch};
 use freshet_data::{Error, Result};
 use freshet_plan::proto::worker_command::Kind as Command;
-use freshet_plan::proto::{
-    CheckpointInfo, Goal, JobDefinition, JobRecord, Nothing, QueryReply, RateLimit, RunId, SubmitRequest, Switch,
-    UpgradeRequest,
-};
+use freshet_plan::proto::{Batch, CheckpointInfo, Goal, JobDefinition, JobRecord, Nothing, RunId};
 use freshet_plan::{JobGraph, MAX_PARALLELISM};
-use freshet_upgrade::{Fitted, fit};
+use freshet_upgrade::{Fitted, Report, fit};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use super::upgrade::{add_version, plan_of_step, report_json};
+use super::upgrade::{Edit, add_version, plan_of_step};
 use super::view::ending;
 use super::{Activity, Job};
 use crate::checkpointer::Event;
@@ -27,7 +25,7 @@ use crate::wall_clock;
 const LISTED_SAVEPOINTS: usize = 100;
 
 pub enum Request {
-    Submit(Box<SubmitRequest>, Option<Results>),
+    Submit(Box<Submission>, Option<Results>),
     Savepoint,
     Stop { savepoint: bool },
     Start,
@@ -35,30 +33,55 @@ pub enum Request {
     Rescale(u32),
     LimitRate(RateLimit),
     Switch(Switch),
-    Upgrade(Box<UpgradeRequest>),
+    Upgrade(Box<Edit>),
 }
 
-/// Gets the URL of the savepoint if one was taken, or the report of a dry run.
-pub type Reply = oneshot::Sender<Result<Option<String>>>;
+#[derive(Clone)]
+pub struct Submission {
+    /// Names the definition. A submission that is repeated with the same id takes effect once.
+    pub id: u64,
+    /// Only a query may have none.
+    pub name: Option<String>,
+    pub definition: JobDefinition,
+    pub parallelism: Option<u32>,
+    /// The URL of a savepoint or a retained checkpoint.
+    pub from: Option<String>,
+    pub allow_state_loss: bool,
+    /// Whether it takes the place of an active job of the same name, once its state is known to fit.
+    pub replaces: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Answer {
+    /// The URL of the savepoint, if one was taken.
+    pub savepoint: Option<String>,
+    /// Of a dry run, unless the job has no checkpoint yet.
+    pub report: Option<Report>,
+    /// Of a dry run: the version that would run.
+    pub definition: Option<JobDefinition>,
+}
+
+pub type Reply = oneshot::Sender<Result<Answer>>;
 
 /// Takes a query's result, and then `None` when the job has finished, or an error if it ended any other way.
 pub type Results = UnboundedSender<Result<Option<ResultPart>>>;
 
 pub struct ResultPart {
-    reply: QueryReply,
+    step: u32,
+    batch: Batch,
     worker: WorkerLink,
     run: RunId,
 }
 
 impl ResultPart {
-    pub(super) fn new(reply: QueryReply, worker: WorkerLink, run: RunId) -> Self {
-        Self { reply, worker, run }
+    pub(super) fn new(step: u32, batch: Batch, worker: WorkerLink, run: RunId) -> Self {
+        Self { step, batch, worker, run }
     }
 
-    /// Lets the worker send another.
-    pub fn take(self) -> QueryReply {
+    /// Which of the script's jobs it is from, and its rows. Lets the worker send another.
+    pub fn take(self) -> (u32, Batch) {
         self.worker.send(&self.run, Command::ResultTaken(Nothing {}));
-        self.reply
+        (self.step, self.batch)
     }
 }
 
@@ -97,10 +120,10 @@ async fn fit_saved(url: &str, plans: &[Arc<Plan>]) -> Result<(Saved, Fitted)> {
     Ok((saved, fitted))
 }
 
-/// The report, as JSON, on the state that a submission starts from.
-pub async fn compare(request: SubmitRequest) -> Result<Option<String>> {
+/// The report on the state that a submission starts from.
+pub async fn compare(request: &Submission) -> Result<Option<Report>> {
     let Some(url) = &request.from else { return Ok(None) };
-    report_json(&fit_saved(url, &plans(&request.definition.unwrap_or_default())?).await?.1).map(Some)
+    Ok(Some(fit_saved(url, &plans(&request.definition)?).await?.1.report))
 }
 
 pub fn check_parallelism(parallelism: u32) -> Result<u32> {
@@ -169,7 +192,7 @@ impl Job {
         };
         // Whoever gets the answer must find the status changed.
         self.reconcile().await?;
-        drop(reply.send(answer.map(|()| None)));
+        drop(reply.send(answer.map(|()| Answer::default())));
         Ok(())
     }
 
@@ -185,19 +208,20 @@ impl Job {
     }
 
     /// Stores all that the submission needs, and gives its first record; `None` if it has been submitted already.
-    async fn prepare(&self, request: &SubmitRequest) -> Result<Option<(JobRecord, Vec<Arc<Plan>>)>> {
+    async fn prepare(&self, request: &Submission) -> Result<Option<(JobRecord, Vec<Arc<Plan>>)>> {
         let name = &self.name;
         if self.record().definition == request.id {
             return Ok(None);
-        } else if self.is_active() {
+        } else if request.replaces && (self.record().attached || self.upgrade.is_some() || !self.waiters.is_empty()) {
+            return Err(Error::failed(format!("job \"{name}\" is a query, or is being saved, stopped or upgraded")));
+        } else if self.is_active() && !request.replaces {
             return Err(Error::failed(format!("a job named \"{name}\" is already active"))
                 .with_hint("choose another name, or cancel that job first"));
         } else if self.record().goal() == Goal::Stopped && request.from.is_none() {
             return Err(Error::failed(format!("a job named \"{name}\" is stopped, and would lose its state"))
                 .with_hint(format!("continue it with `freshet start {name}`, or cancel it first")));
         }
-        let definition = request.definition.clone().unwrap_or_default();
-        let plans = plans(&definition)?;
+        let plans = plans(&request.definition)?;
         let mut record = JobRecord {
             definition: request.id,
             parallelism: request.parallelism.map(check_parallelism).transpose()?,
@@ -209,19 +233,20 @@ impl Job {
             let (saved, fitted) = fit_saved(url, &plans).await?;
             fitted.report.check(request.allow_state_loss)?;
             let saved = Saved { checkpoint: fitted.checkpoint, ..saved };
-            (record.step, record.last_checkpoint) = (saved.step, saved.checkpoint.id);
+            (record.step, record.last_checkpoint) =
+                (saved.step, saved.checkpoint.id.max(self.record().last_checkpoint));
             // Named as if uploaded before the first checkpoint of the job's next run.
             let mut checkpoint = saved.copy(&self.place(), &format!("{}-0-", self.history.number() + 1)).await?;
             checkpoint.lineage = fastrand::u64(..);
             record.checkpoint = Some(checkpoint);
         }
-        write(&self.definition_file(request.id), &definition).await?;
+        write(&self.definition_file(request.id), &request.definition).await?;
         Ok(Some((record, plans)))
     }
 
     async fn submit(&mut self, first: JobRecord, from: Option<&str>) -> Result<()> {
         tracing::info!(job = self.name, "submitted");
-        self.error = None;
+        self.start_afresh();
         let submit = |record: &mut JobRecord, _| {
             let (savepoints, versions) = (std::mem::take(&mut record.savepoints), std::mem::take(&mut record.versions));
             *record = JobRecord { savepoints, versions, ..first.clone() };
@@ -252,7 +277,7 @@ impl Job {
                     self.exports.spawn(async move { Export(saved.export(&storage, &name).await, waiter.reply) });
                     continue;
                 }
-                None if waiter.stops() => Ok(None),
+                None if waiter.stops() => Ok(Answer::default()),
                 None => Err(Error::failed(format!("job \"{}\" has no checkpoint to save", self.name))),
             };
             drop(waiter.reply.send(answer));
@@ -268,7 +293,8 @@ impl Job {
             self.history.update(list).await?;
             self.publish();
         }
-        drop(reply.send(savepoint.map(|savepoint| Some(self.storage.join(&savepoint.path).to_string()))));
+        let url = savepoint.map(|savepoint| self.storage.join(&savepoint.path).to_string());
+        drop(reply.send(url.map(|url| Answer { savepoint: Some(url), ..Answer::default() })));
         Ok(())
     }
 }

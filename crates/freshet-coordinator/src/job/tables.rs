@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use freshet_api::{Rate, RateLimit, RateWord, Switch};
 use freshet_data::{Error, Result};
 use freshet_plan::proto::worker_command::Kind as Command;
-use freshet_plan::proto::{Checkpoint, JobRecord, RateLimit, RateLimits, Switch};
+use freshet_plan::proto::{Checkpoint, JobRecord, RateLimits};
 use freshet_plan::{JobGraph, Operator, RATE_LIMIT_OPTION, STANDBY_OPTION, Source};
 
 use super::{Activity, Job};
@@ -54,7 +55,12 @@ impl Job {
     }
 
     /// The inner error is a refusal.
-    pub(super) async fn limit_rate(&mut self, RateLimit { table, rows_per_second }: RateLimit) -> Result<Result<()>> {
+    pub(super) async fn limit_rate(&mut self, RateLimit { table, rate }: RateLimit) -> Result<Result<()>> {
+        let rows_per_second = match rate {
+            Rate::Rows(rows) => Some(rows),
+            Rate::Word(RateWord::None) => Some(f64::INFINITY),
+            Rate::Word(RateWord::Default) => None,
+        };
         if rows_per_second.is_some_and(|rate| rate.is_nan() || rate <= 0.0) {
             return Ok(Err(Error::invalid("a rate limit must be above 0")));
         } else if let Err(refusal) = self.source_named(&table).await {

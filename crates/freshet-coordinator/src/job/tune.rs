@@ -1,15 +1,18 @@
 //! The version of a job that has some of its operators set otherwise. An upgrade to it does the rest.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use freshet_data::Result;
 use freshet_plan::proto::JobDefinition;
 use freshet_plan::{JobGraph, TWEAK_PREFIX, Tweak, tune};
 
 /// Its SQL gains the settings as comments, so that the job's history shows them.
-pub fn tuned(JobDefinition { sql, graphs }: JobDefinition, settings: HashMap<String, String>) -> Result<JobDefinition> {
+pub fn tuned(
+    JobDefinition { sql, graphs }: JobDefinition,
+    settings: BTreeMap<String, String>,
+) -> Result<JobDefinition> {
     let (mut sql, mut tweaks) = (sql.trim_end().to_owned() + "\n", Vec::new());
-    for (key, value) in BTreeMap::from_iter(settings) {
+    for (key, value) in settings {
         tweaks.push(Tweak::parse(&key, &value)?);
         let (key, value) = (key.trim_start_matches(TWEAK_PREFIX), Vec::from_iter(value.split_whitespace()).join(" "));
         sql += &format!("-- Tuned: SET '{TWEAK_PREFIX}{key}' = '{value}';\n");

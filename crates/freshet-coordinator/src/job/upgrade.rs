@@ -5,18 +5,18 @@
 //! The new one is on trial until it completes a checkpoint. Before that none of its sinks has committed, so if it fails,
 //! the old version goes on from where it stopped.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_data::{Error, Result};
-use freshet_plan::proto::upgrade_request::Target;
-use freshet_plan::proto::{Checkpoint, Goal, JobDefinition, JobRecord, UpgradeRequest, Version};
+use freshet_plan::proto::{Checkpoint, Goal, JobDefinition, JobRecord, Version};
 use freshet_upgrade::{Fitted, fit};
 use tokio::time::Instant;
 
 use super::requests::{check_parallelism, plans};
 use super::view::ending;
-use super::{Activity, Job, Reply};
+use super::{Activity, Answer, Job, Reply};
 use crate::checkpointer::Event;
 use crate::manifest::Plan;
 use crate::records::{read, write};
@@ -26,6 +26,25 @@ use crate::wall_clock;
 const TRIAL: Duration = Duration::from_secs(1);
 /// How often it may fail in a way that a retry could mend. One such failure may be a worker's, and not the version's.
 const TRIAL_ATTEMPTS: u32 = 3;
+
+#[derive(Clone)]
+pub struct Edit {
+    /// Names the new definition. An edit that is repeated with the same id takes effect once.
+    pub id: u64,
+    pub target: Target,
+    pub dry_run: bool,
+    pub allow_state_loss: bool,
+    pub parallelism: Option<u32>,
+}
+
+#[derive(Clone)]
+pub enum Target {
+    Definition(JobDefinition),
+    /// Without a number, the one that ran before.
+    Version(Option<u32>),
+    /// The present version, with settings such as `ID.parallelism` for its operators.
+    Tuning(BTreeMap<String, String>),
+}
 
 /// An upgrade that somebody is waiting for.
 pub struct Upgrade {
@@ -58,13 +77,9 @@ pub fn plan_of_step<'a>(plans: &'a [Arc<Plan>], step: u32, what: &str) -> Result
     plans.get(step as usize).ok_or_else(fewer)
 }
 
-pub fn report_json(fitted: &Fitted) -> Result<String> {
-    serde_json::to_string(&fitted.report).map_err(|error| Error::internal(format!("cannot encode the report: {error}")))
-}
-
 impl Job {
     /// A dry run is answered with its report, and any other once the new version has proved itself.
-    pub(super) async fn serve_upgrade(&mut self, request: UpgradeRequest, reply: Reply) {
+    pub(super) async fn serve_upgrade(&mut self, request: Edit, reply: Reply) {
         let id = request.id;
         let is_known = self.upgrade.as_ref().is_some_and(|upgrade| upgrade.id == id)
             || self.record().versions.iter().any(|version| version.definition == id);
@@ -74,7 +89,7 @@ impl Job {
             }
             true => None,
             false => match self.prepare_upgrade(request).await {
-                Ok(Prepared::Report(report)) => return drop(reply.send(Ok(report))),
+                Ok(Prepared::Report(answer)) => return drop(reply.send(Ok(answer))),
                 Ok(Prepared::Pending(pending)) => Some(pending),
                 Err(error) => return drop(reply.send(Err(error))),
             },
@@ -82,23 +97,22 @@ impl Job {
         self.upgrade.get_or_insert(Upgrade { id, pending, replies: Vec::new() }).replies.push(reply);
     }
 
-    async fn prepare_upgrade(&mut self, request: UpgradeRequest) -> Result<Prepared> {
+    async fn prepare_upgrade(&mut self, request: Edit) -> Result<Prepared> {
         let plan = self.load_plan().await?;
         self.check_upgradable(&plan)?;
         if self.upgrade.is_some() || self.is_active() && self.record().fallback.is_some() {
             return Err(Error::failed(format!("job \"{}\" is being upgraded already", self.name)));
         }
         let (definition, cause) = match request.target {
-            Some(Target::Definition(definition)) => (definition, "upgraded".to_owned()),
-            Some(Target::Rollback(number)) => {
+            Target::Definition(definition) => (definition, "upgraded".to_owned()),
+            Target::Version(number) => {
                 let Version { number, definition, .. } = *self.rollback_target(number)?;
                 (read::<JobDefinition>(&self.definition_file(definition)).await?, format!("rolled back to {number}"))
             }
-            Some(Target::Tuning(tuning)) => {
+            Target::Tuning(settings) => {
                 let present = read(&self.definition_file(self.record().definition)).await?;
-                (super::tune::tuned(present, tuning.settings)?, "tuned".to_owned())
+                (super::tune::tuned(present, settings)?, "tuned".to_owned())
             }
-            None => return Err(Error::invalid("the request names no version")),
         };
         let plans = plans(&definition)?;
         if plans.iter().any(|plan| plan.graph.has_result()) {
@@ -107,7 +121,8 @@ impl Job {
         }
         let fitted = self.fit_to(&plans)?;
         if request.dry_run {
-            return Ok(Prepared::Report(fitted.as_ref().map(report_json).transpose()?));
+            let report = fitted.map(|fitted| fitted.report);
+            return Ok(Prepared::Report(Answer { savepoint: None, report, definition: Some(definition) }));
         }
         fitted.map_or(Ok(()), |fitted| fitted.report.check(request.allow_state_loss))?;
         let parallelism = request.parallelism.map(check_parallelism).transpose()?;
@@ -127,15 +142,15 @@ impl Job {
         Err(Error::failed(format!("cannot upgrade job \"{}\": {why}", self.name)).with_hint("submit the script anew"))
     }
 
-    /// Version `number`, or for 0 the last one that ran before the present one.
-    fn rollback_target(&self, number: u32) -> Result<&Version> {
+    /// Version `number`, or else the last one that ran before the present one.
+    fn rollback_target(&self, number: Option<u32>) -> Result<&Version> {
         let record = self.record();
         let mut versions = record.versions.iter().rev();
         let target = match number {
-            0 => versions.find(|version| version.error.is_empty() && version.definition != record.definition),
-            _ => versions.find(|version| version.number == number),
+            None => versions.find(|version| version.error.is_empty() && version.definition != record.definition),
+            Some(number) => versions.find(|version| version.number == number),
         };
-        let wanted = if number == 0 { "earlier version".into() } else { format!("version {number}") };
+        let wanted = number.map_or("earlier version".into(), |number| format!("version {number}"));
         target.ok_or_else(|| {
             Error::invalid(format!("job \"{}\" has no {wanted}", self.name))
                 .with_hint(format!("`freshet history {}` lists them", self.name))
@@ -182,13 +197,13 @@ impl Job {
         Ok(())
     }
 
-    fn verdict(&self, id: u64) -> Result<Option<String>> {
+    fn verdict(&self, id: u64) -> Result<Answer> {
         match self.record().versions.iter().find(|version| version.definition == id && !version.error.is_empty()) {
             Some(Version { number, error, .. }) => {
                 Err(Error::failed(format!("version {number} could not start, so the one before it goes on: {error}")))
             }
             None if self.record().goal() == Goal::Cancelled => Err(Error::failed("the job was cancelled")),
-            None => Ok(None),
+            None => Ok(Answer::default()),
         }
     }
 
@@ -264,8 +279,7 @@ impl Job {
 }
 
 enum Prepared {
-    /// As JSON, unless the job has no checkpoint yet.
-    Report(Option<String>),
+    Report(Answer),
     Pending(Pending),
 }
 

@@ -1,10 +1,11 @@
 //! What clients see of a job. It is published, so that reading it never waits for the driver or the store.
 
-use freshet_plan::proto::{CheckpointInfo, Goal, JobState, JobStatus, Version};
+use freshet_api::{JobState, JobStatus, Rate, RateWord};
+use freshet_plan::proto::{CheckpointInfo, Goal, Version};
 
 use super::{Activity, Job};
-use crate::manifest;
 use crate::scheduler::Demand;
+use crate::{manifest, timestamp};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct View {
@@ -58,9 +59,10 @@ impl Job {
             _ => format!("waiting for slots: it needs {needed}, and other jobs hold too many"),
         };
         let stored_error = Some(record.error.clone()).filter(|error| !error.is_empty());
+        let limit = |rate: f64| if rate.is_finite() { Rate::Rows(rate) } else { Rate::Word(RateWord::None) };
         let mut status = JobStatus {
             name: self.name.clone(),
-            state: state.into(),
+            state,
             parallelism: wanted.unwrap_or(record.last_parallelism),
             elastic: wanted.is_none(),
             restarts: record.restarts,
@@ -71,11 +73,11 @@ impl Job {
                 .iter()
                 .rfind(|version| version.definition == record.definition)
                 .map_or(0, |version| version.number),
-            rate_limits: record.rate_limits.clone(),
+            rate_limits: record.rate_limits.iter().map(|(table, &rate)| (table.clone(), limit(rate))).collect(),
             last_checkpoint: Some(record.last_checkpoint).filter(|&id| id > 0),
             error: stored_error.or_else(|| self.error.as_ref().map(ToString::to_string)),
             waiting: (self.is_active() && self.slots.len() < needed as usize).then(waiting),
-            submitted_ms: record.submitted_ms,
+            submitted_at: timestamp(record.submitted_ms),
             ..JobStatus::default()
         };
         if let Activity::Running(run) = &self.activity {

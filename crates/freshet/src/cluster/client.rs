@@ -1,14 +1,25 @@
-//! Finds a cluster's leader, and repeats calls that a change of leader interrupts.
+//! Calls a cluster's HTTP API: finds the leader, and repeats calls that a change of leader interrupts.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use freshet_data::{Error, ErrorKind, Result};
+use axum::body::{Body, Bytes, to_bytes};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, Request};
+use freshet_api::{JobStatus, Problem, ProblemKind};
+use freshet_data::{Error, Result};
 use freshet_net::{Access, Connection, MAX_MESSAGE, Tls, from_status};
-use freshet_plan::proto::api_client::ApiClient;
-use freshet_plan::proto::{JobName, JobStatus, Nothing};
+use futures::{Stream, StreamExt, TryStreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
-use tonic::{Response, Status};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+use tonic::Status;
+use tonic::client::GrpcService;
+
+use super::Route;
 
 pub const TOKEN_VARIABLE: &str = "FRESHET_TOKEN";
 
@@ -62,42 +73,88 @@ pub struct Client {
     coordinators: Vec<String>,
 }
 
-type Api = ApiClient<Connection>;
-
+/// Every call must be safe to repeat. It waits however long the leader takes to answer.
 impl Client {
-    /// Makes a call to the leader, however long it takes to answer. The call must be safe to repeat.
-    pub async fn call<T>(&self, call: impl AsyncFn(&mut Api) -> Result<Response<T>, Status>) -> Result<T> {
+    pub async fn get<T: DeserializeOwned>(&self, route: impl Into<Route>) -> Result<T, Problem> {
+        self.call(Method::GET, route.into(), Content::default()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        route: impl Into<Route>,
+        body: &impl Serialize,
+    ) -> Result<T, Problem> {
+        self.call(Method::POST, route.into(), Content::json(body)).await
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: Route,
+        content: Content,
+    ) -> Result<T, Problem> {
+        self.repeat(async |connection| read(send(connection, &method, route.as_str(), &content).await?).await).await
+    }
+
+    /// For an answer that has a line of JSON for each item.
+    pub async fn stream<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: Route,
+        content: Content,
+    ) -> Result<impl Stream<Item = Result<T>> + Unpin + use<T>, Problem> {
+        let body = self.repeat(async |connection| send(connection, &method, route.as_str(), &content).await).await?;
+        let lines =
+            FramedRead::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)), LinesCodec::new());
+        Ok(lines.map(|line| parse(line.map_err(broken)?.as_bytes())))
+    }
+
+    /// The first status of the job for which `done` holds.
+    pub async fn watch(&self, name: &str, mut done: impl FnMut(&JobStatus) -> bool) -> Result<JobStatus> {
+        loop {
+            let mut statuses = self.stream(Method::GET, ["jobs", name, "watch"].into(), Content::default()).await?;
+            while let Some(Ok(status)) = statuses.next().await {
+                if done(&status) {
+                    return Ok(status);
+                }
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn repeat<T>(&self, call: impl AsyncFn(&mut Connection) -> Result<T, Problem>) -> Result<T, Problem> {
         let mut first_failure = None;
         loop {
-            match call(&mut self.leader().await?).await.map_err(from_status) {
-                Err(error) if error.kind() == ErrorKind::Unavailable => {
+            match call(&mut self.leader().await?).await {
+                Err(problem) if problem.kind == ProblemKind::Unavailable => {
                     if first_failure.get_or_insert_with(Instant::now).elapsed() > ELECTION {
-                        return Err(error);
+                        return Err(problem);
                     }
                     sleep(PAUSE).await;
                 }
-                answer => return answer.map(Response::into_inner),
+                answer => return answer,
             }
         }
     }
 
-    async fn leader(&self) -> Result<Api> {
+    async fn leader(&self) -> Result<Connection> {
         let (start, mut patience) = (Instant::now(), NO_ANSWER);
         loop {
             let mut reasons = Vec::new();
             for address in &self.coordinators {
-                let mut api = Api::new(self.access.connect(address)?).max_decoding_message_size(MAX_MESSAGE);
-                let error = match timeout(SILENCE, api.workers(Nothing {})).await {
-                    Ok(Ok(_)) => return Ok(api),
-                    Ok(Err(status)) => {
-                        patience = if status.details().is_empty() { patience } else { ELECTION };
-                        from_status(status)
+                let mut connection = self.access.connect(address)?;
+                let answer =
+                    timeout(SILENCE, exchange(&mut connection, &Method::GET, "/readyz", &Content::default())).await;
+                let error = match answer {
+                    Ok(Ok(Ok(_))) => return Ok(connection),
+                    Ok(Ok(Err(problem))) if problem.kind == ProblemKind::Unavailable => {
+                        patience = ELECTION;
+                        problem.into()
                     }
+                    Ok(Ok(Err(problem))) => return Err(Error::from(problem).context(address)),
+                    Ok(Err(error)) => error,
                     Err(_) => Error::unavailable("it does not answer"),
                 };
-                if error.kind() != ErrorKind::Unavailable {
-                    return Err(error.context(address));
-                }
                 reasons.push(format!("{address}: {error}"));
             }
             if start.elapsed() > patience {
@@ -107,17 +164,62 @@ impl Client {
             sleep(PAUSE).await;
         }
     }
+}
 
-    /// The first status of the job for which `done` holds.
-    pub async fn watch(&self, name: &str, mut done: impl FnMut(&JobStatus) -> bool) -> Result<JobStatus> {
-        loop {
-            let mut statuses = self.call(async |api| api.watch(JobName { name: name.into() }).await).await?;
-            while let Ok(Some(status)) = statuses.message().await {
-                if done(&status) {
-                    return Ok(status);
-                }
-            }
-            sleep(PAUSE).await;
-        }
+/// A request's body, if it has one, with its media type.
+#[derive(Default)]
+pub struct Content(pub Option<(&'static str, Bytes)>);
+
+impl Content {
+    pub fn json(value: &impl Serialize) -> Self {
+        Self(Some(("application/json", serde_json::to_vec(value).expect("plain data").into())))
     }
+}
+
+async fn send(connection: &mut Connection, method: &Method, path: &str, content: &Content) -> Result<Body, Problem> {
+    exchange(connection, method, path, content).await?
+}
+
+/// The outer error is the connection's, and the inner one the coordinator's answer.
+async fn exchange(
+    connection: &mut Connection,
+    method: &Method,
+    path: &str,
+    content: &Content,
+) -> Result<Result<Body, Problem>> {
+    let request = Request::builder().method(method).uri(path);
+    let request = match &content.0 {
+        Some((kind, bytes)) => {
+            request.header(CONTENT_TYPE, *kind).body(tonic::body::Body::new(Body::from(bytes.clone())))
+        }
+        None => request.body(tonic::body::Body::empty()),
+    };
+    let request = request.map_err(|error| Error::invalid(format!("cannot make the request: {error}")))?;
+    std::future::poll_fn(|context| connection.poll_ready(context)).await.map_err(broken)?;
+    let (head, body) = connection.call(request).await.map_err(broken)?.into_parts();
+    if head.status.is_success() {
+        return Ok(Ok(Body::new(body)));
+    }
+    let bytes = to_bytes(Body::new(body), MAX_MESSAGE).await.map_err(broken)?;
+    // Any other answer is from a proxy, or from a port that is no coordinator's.
+    let other = |_| {
+        let message = format!("the answer was \"{}\", and not a coordinator's", head.status);
+        if head.status.is_server_error() { Error::unavailable(message) } else { Error::failed(message) }.into()
+    };
+    Ok(Err(serde_json::from_slice(&bytes).unwrap_or_else(other)))
+}
+
+async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Problem> {
+    Ok(parse(&to_bytes(body, MAX_MESSAGE).await.map_err(broken)?)?)
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|error| {
+        Error::failed(format!("cannot read the cluster's answer: {error}"))
+            .with_hint("use the cluster's version of freshet")
+    })
+}
+
+fn broken(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    from_status(Status::from_error(Box::new(error)))
 }

@@ -2,17 +2,21 @@
 
 mod client;
 mod jobs;
+mod query;
 mod report;
+mod route;
 mod servers;
+mod submit;
 mod versions;
 
+use freshet_api::{Rate, RateLimit, RateWord, Rescale, Switch};
 use freshet_plan::MAX_PARALLELISM;
-use freshet_plan::proto::change_request::Change;
-use freshet_plan::proto::{Nothing, RateLimit, Switch};
 
-pub use self::client::{Client, ClusterArgs};
-pub use self::jobs::run_job;
+pub use self::client::{Client, ClusterArgs, Content};
+use self::jobs::Change;
 use self::report::Format;
+pub use self::route::Route;
+pub use self::submit::run_statement;
 use crate::diagnostic::Failure;
 
 #[derive(clap::Subcommand)]
@@ -22,7 +26,7 @@ pub enum Command {
     /// Start a worker
     Worker(servers::WorkerArgs),
     /// Run a script on a cluster
-    Submit(jobs::SubmitArgs),
+    Submit(submit::SubmitArgs),
     /// List a cluster's jobs
     Jobs(ListArgs),
     /// List a cluster's workers
@@ -39,6 +43,8 @@ pub enum Command {
     Start(JobArgs),
     /// End a job at once
     Cancel(JobArgs),
+    /// Start a job again from a savepoint or a retained checkpoint
+    Restore(submit::RestoreArgs),
     /// Change a job's parallelism, keeping its state
     Rescale {
         #[command(flatten)]
@@ -107,14 +113,16 @@ fn parallelism() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM))
 }
 
-#[derive(Clone)]
-pub struct Rate(Option<f64>);
-
 fn rate(text: &str) -> Result<Rate, &'static str> {
     match text {
-        "default" => Ok(Rate(None)),
-        "none" => Ok(Rate(Some(f64::INFINITY))),
-        _ => text.parse().map(|rate| Rate(Some(rate))).map_err(|_| "write a number, `none` or `default`"),
+        "default" => Ok(Rate::Word(RateWord::Default)),
+        "none" => Ok(Rate::Word(RateWord::None)),
+        _ => text
+            .parse()
+            .ok()
+            .filter(|rows: &f64| rows.is_finite())
+            .map(Rate::Rows)
+            .ok_or("write a number, `none` or `default`"),
     }
 }
 
@@ -125,22 +133,22 @@ impl Command {
     }
 
     pub async fn execute(self) -> Result<(), Failure> {
-        let nothing = Nothing {};
         match self {
             Self::Coordinator(args) => Ok(servers::coordinator(args).await?),
             Self::Worker(args) => Ok(servers::worker(args).await?),
-            Self::Submit(args) => jobs::submit(args).await,
+            Self::Submit(args) => submit::submit(args).await,
             Self::Jobs(args) => report::jobs(&args.cluster.client()?, args.output).await,
             Self::Workers(args) => report::workers(&args.cluster.client()?, args.output).await,
             Self::Status(ShowArgs { name, list }) => report::status(&list.cluster.client()?, &name, list.output).await,
             Self::Checkpoints(ShowArgs { name, list }) => {
                 report::checkpoints(&list.cluster.client()?, &name, list.output).await
             }
-            Self::Savepoint(job) => jobs::change(job, Change::Savepoint(nothing)).await,
-            Self::Stop(job) => jobs::change(job, Change::Stop(nothing)).await,
-            Self::Start(job) => jobs::change(job, Change::Start(nothing)).await,
-            Self::Cancel(job) => jobs::change(job, Change::Cancel(nothing)).await,
-            Self::Rescale { job, parallelism } => jobs::change(job, Change::Rescale(parallelism)).await,
+            Self::Savepoint(job) => jobs::change(job, Change::Savepoint).await,
+            Self::Stop(job) => jobs::change(job, Change::Stop).await,
+            Self::Start(job) => jobs::change(job, Change::Start).await,
+            Self::Cancel(job) => jobs::change(job, Change::Cancel).await,
+            Self::Rescale { job, parallelism } => jobs::change(job, Change::Rescale(Rescale { parallelism })).await,
+            Self::Restore(args) => submit::restore(args).await,
             Self::Upgrade(args) => versions::upgrade(args).await,
             Self::Tune(args) => versions::tune(args).await,
             Self::Rollback(args) => versions::rollback(args).await,
@@ -150,7 +158,7 @@ impl Command {
                 jobs::change(job, Change::Switch(Switch { table, standby: to == "standby" })).await
             }
             Self::RateLimit { job, table, rate } => {
-                jobs::change(job, Change::RateLimit(RateLimit { table, rows_per_second: rate.0 })).await
+                jobs::change(job, Change::RateLimit(RateLimit { table, rate })).await
             }
         }
     }

@@ -57,6 +57,14 @@ impl PortArgs {
         self.tls_cert.clone().zip(self.tls_key.clone())
     }
 
+    /// The files and folders in which this process, or its user, keeps secrets.
+    fn credentials(&self) -> Vec<PathBuf> {
+        let home = std::env::home_dir().into_iter().flat_map(|home| HOME_CREDENTIALS.map(|file| home.join(file)));
+        let named = CREDENTIAL_VARIABLES.into_iter().filter_map(std::env::var_os).filter(|file| !file.is_empty());
+        let own = self.tls_key.iter().cloned().chain(secrets_folder());
+        home.chain(named.map(PathBuf::from)).chain(SYSTEM_CREDENTIALS.map(PathBuf::from)).chain(own).collect()
+    }
+
     async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
         let refused = |error: io::Error| {
             let message = format!("cannot listen on {}: {error}", self.listen);
@@ -90,8 +98,8 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let access = Access::new(&token, &Tls { identity: args.port.identity(), ..Tls::default() })?;
     let (listener, bound) = args.port.bind().await?;
     let address = (args.port.advertise.is_some() || !bound.ip().is_unspecified()).then(|| args.port.advertised(bound));
-    let service = freshet_coordinator::Service { storage, access, listener, address };
-    freshet_coordinator::serve(service, interrupt.requested()).await
+    let service = freshet_server::Service { storage, access, listener, address, denied: args.port.credentials() };
+    freshet_server::serve(service, interrupt.requested()).await
 }
 
 /// The token in the user's token file, which is made if there is none.
@@ -142,14 +150,11 @@ pub async fn worker(args: WorkerArgs) -> Result<()> {
     let (access, interrupt) = (args.cluster.access(args.port.identity())?, Interrupt::listen()?);
     let (listener, bound) = args.port.bind().await?;
     let dir = WorkDir::create(&args.data_dir.unwrap_or_else(std::env::temp_dir))?;
-    let home = std::env::home_dir().into_iter().flat_map(|home| HOME_CREDENTIALS.map(|file| home.join(file)));
-    let named = CREDENTIAL_VARIABLES.into_iter().filter_map(std::env::var_os).filter(|file| !file.is_empty());
-    let own = args.port.tls_key.iter().cloned().chain([dir.path().to_owned()]).chain(secrets_folder());
     let service = freshet_worker::Service {
         memory: usize::try_from(args.memory.apply()).unwrap_or(usize::MAX),
         dir: dir.path().to_owned(),
         allowed: args.allow_path,
-        denied: home.chain(named.map(PathBuf::from)).chain(SYSTEM_CREDENTIALS.map(PathBuf::from)).chain(own).collect(),
+        denied: [args.port.credentials(), vec![dir.path().to_owned()]].concat(),
         access,
         listener,
         address: args.port.advertised(bound),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use freshet_data::{ChangeBatch, Error, Field, Layout, Result, Scalar, TypeKind};
 use freshet_expr::Zone;
-use freshet_plan::{JobGraph, Operator, Sink};
+use freshet_plan::JobGraph;
 use freshet_sql::Rows;
 use parking_lot::Mutex;
 
@@ -63,15 +63,17 @@ pub fn print_rows(format: OutputFormat, rows: &Rows) -> Result<(), Failure> {
 }
 
 /// Prints the result of a job, if it has one.
+#[derive(Default)]
 pub struct Printer(Option<Arc<Mutex<View>>>);
 
 impl Printer {
     pub fn for_job(format: OutputFormat, graph: &JobGraph) -> Result<Self> {
-        let Some(sink) = graph.nodes.iter().find(|node| matches!(node.operator, Operator::Sink(Sink::Client))) else {
-            return Ok(Self(None));
-        };
-        let zone = Zone::new(&graph.settings.environment.time_zone)?;
-        let view = Arc::new(Mutex::new(View::new(format, sink.schema.clone(), zone)));
+        let time_zone = &graph.settings.environment.time_zone;
+        graph.result().map_or(Ok(Self(None)), |fields| Self::new(format, fields.to_vec(), time_zone))
+    }
+
+    pub fn new(format: OutputFormat, fields: Vec<Field>, time_zone: &str) -> Result<Self> {
+        let view = Arc::new(Mutex::new(View::new(format, fields, Zone::new(time_zone)?)));
         if format == OutputFormat::Table && io::stdout().is_terminal() {
             let view = Arc::downgrade(&view);
             std::thread::spawn(move || keep_drawing(&view));

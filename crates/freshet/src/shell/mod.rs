@@ -44,6 +44,8 @@ struct Shell {
     session: Session,
     /// Without it, jobs run in this process.
     cluster: Option<Client>,
+    /// What a cluster is told with each statement: the settings, and the statements that have changed the session.
+    earlier: freshet_api::Script,
     format: OutputFormat,
     memory: u64,
     interrupt: Interrupt,
@@ -55,6 +57,7 @@ pub async fn run(args: ShellArgs) -> Result<(), Failure> {
     let mut shell = Shell {
         cluster: (!coordinators.is_empty()).then(|| args.cluster.client()).transpose()?,
         session: args.settings.session(PathPolicy::unrestricted())?,
+        earlier: freshet_api::Script { settings: args.settings.set.iter().cloned().collect(), ..Default::default() },
         format: args.output.unwrap_or_default(),
         memory: args.memory.apply(),
         interrupt: Interrupt::listen()?,
@@ -91,9 +94,15 @@ pub async fn run(args: ShellArgs) -> Result<(), Failure> {
 impl Shell {
     async fn execute(&mut self, input: String) -> Result<(), Failure> {
         let script = Script::new("input".into(), input)?;
+        if let Some(client) = &self.cluster {
+            self.earlier.modules.extend(crate::modules::upload(client, &script).await?);
+        }
         for statement in &script.statements {
             let answered = match script.execute(&mut self.session, statement)? {
-                Outcome::Done => false,
+                Outcome::Done => {
+                    self.earlier.context.push(statement.text().into());
+                    false
+                }
                 Outcome::Rows(rows) => output::print_rows(self.format, &rows).map(|()| true)?,
                 Outcome::Job(graph) => {
                     let tells = graph.has_result() || self.cluster.is_some();
@@ -118,7 +127,8 @@ impl Shell {
     /// Returns whether the job was stopped.
     async fn run_job(&self, sql: &str, graph: JobGraph) -> Result<bool, Failure> {
         if let Some(client) = &self.cluster {
-            return cluster::run_job(client, sql, graph, self.format, self.interrupt.requested()).await;
+            let script = freshet_api::Script { sql: sql.into(), ..self.earlier.clone() };
+            return cluster::run_statement(client, script, self.format, self.interrupt.requested()).await;
         }
         let mut runner = Runner::open(RunnerOptions {
             storage: None,
