@@ -23,6 +23,7 @@ const STACK_BYTES: usize = 256 << 20;
 
 /// What a statement leaves for its caller to do.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Outcome {
     /// Nothing: DDL, `USE`, `SET`.
     Done,

@@ -87,6 +87,14 @@ impl Client {
         self.call(Method::POST, route.into(), Content::json(body)).await
     }
 
+    pub async fn put<T: DeserializeOwned>(&self, route: impl Into<Route>, body: &impl Serialize) -> Result<T, Problem> {
+        self.call(Method::PUT, route.into(), Content::json(body)).await
+    }
+
+    pub async fn delete<T: DeserializeOwned>(&self, route: impl Into<Route>) -> Result<T, Problem> {
+        self.call(Method::DELETE, route.into(), Content::default()).await
+    }
+
     pub async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
