@@ -16,3 +16,8 @@ export async function identify() {
 export function may(role) {
   return ROLES.indexOf(caller?.role) >= ROLES.indexOf(role);
 }
+
+/** Whether the user may change this job: an admin any, and a developer those of their own team. */
+export function mayChange(job) {
+  return may("admin") || (may("developer") && (job.team ?? null) === (caller.team ?? null));
+}

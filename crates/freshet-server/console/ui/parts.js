@@ -37,6 +37,15 @@ export function jobLink(name) {
   return h("a", { href: link("jobs", name), key: name }, name);
 }
 
+/** Links to jobs. Beyond the first few, they are folded away. */
+export function jobLinks(names) {
+  const FEW = 6;
+  const links = (names) => h("div", { class: "links" }, names.map(jobLink));
+  if (!names.length) return format.MISSING;
+  const rest = names.slice(FEW);
+  return [links(names.slice(0, FEW)), rest.length > 0 && h("details", null, h("summary", { class: "muted" }, `${rest.length} more`), links(rest))];
+}
+
 /** "5 min ago", with the time itself on hover. */
 export function timeAgo(at) {
   return at ? h("time", { datetime: at, title: format.dateTime(at) }, format.ago(at)) : format.MISSING;
