@@ -26,7 +26,7 @@ export const SECTIONS = [
     title: "Jobs",
     icon: "jobs",
     load: ([job]) => (job ? import("./job/page.js") : import("./jobs/page.js")),
-    styles: ["job/job.css"],
+    styles: ["job/job.css", "job/graph/graph.css", "job/charts/charts.css"],
   },
   { name: "workspace", title: "Workspace", icon: "code", load: () => import("./workspace/page.js") },
   { name: "catalog", title: "Catalog", icon: "database", load: () => import("./catalog/page.js") },

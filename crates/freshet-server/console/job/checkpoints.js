@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button } from "../ui/forms.js";
 import { copyButton, section, timeAgo } from "../ui/parts.js";
-import { empty, live } from "../ui/states.js";
+import { empty, live, notice } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { changeAfterReview } from "./actions.js";
 
@@ -41,6 +41,11 @@ function list(job, label, rows) {
   });
 }
 
+function mirror({ url, checkpoint, completed_at, error }) {
+  const holds = checkpoint == null ? "has no checkpoint yet." : [`has checkpoint ${checkpoint}, completed `, timeAgo(completed_at), "."];
+  return notice(error ? "warning" : "info", h("p", null, "The mirror at ", h("code", null, url), " ", holds), error && h("p", null, format.capital(error)));
+}
+
 /** @param {import("./page.js").Job} job */
 export default function show(panel, job, signal) {
   const part = (title, rows, ...none) => section(title, null, rows.length ? list(job, title, rows) : empty(...none));
@@ -50,6 +55,7 @@ export default function show(panel, job, signal) {
     render: (all) => {
       const { checkpoint = [], savepoint = [] } = Object.groupBy(all, (row) => row.kind);
       return [
+        job.status.mirror && mirror(job.status.mirror),
         part("Checkpoints", checkpoint, "No checkpoints yet", "A running job takes one at every execution.checkpointing.interval."),
         part("Savepoints", savepoint, "No savepoints", "A savepoint is a copy of the job's state that is never deleted. Stopping the job takes one too."),
       ];

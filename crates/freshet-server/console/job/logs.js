@@ -1,4 +1,4 @@
-// What a job has logged, errors included, on the coordinator and on its workers. It follows the end unless scrolled up.
+// What a job has logged, on the coordinator and on its workers. It follows the end unless scrolled up.
 
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";

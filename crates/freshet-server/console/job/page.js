@@ -29,6 +29,7 @@ const TABS = {
   charts: ["Charts", () => import("./charts/tab.js")],
   doctor: ["Doctor", () => import("./findings.js")],
   checkpoints: ["Checkpoints", () => import("./checkpoints.js")],
+  errors: ["Errors", () => import("./errors.js")],
   logs: ["Logs", () => import("./logs.js")],
   versions: ["Versions", () => import("./versions.js")],
   profile: ["CPU profile", () => import("./profile/tab.js")],

@@ -67,3 +67,6 @@ export function capital(text) {
 
 /** `starts_empty` as "Starts empty". */
 export const words = (name) => capital(name.replaceAll("_", " "));
+
+/** How far event time is behind the clock, as −5 s, or ahead of it, as +5 s. */
+export const behind = orMissing((ms) => `${ms < 0 ? "+" : "−"}${duration(Math.abs(ms))}`);

@@ -6,7 +6,8 @@ import { badge } from "./parts.js";
 
 export const SEVERITIES = ["info", "warning", "critical"];
 
+export const severityTone = (severity) => (severity === "critical" ? "error" : severity);
+
 export function severityBadge(severity, text = capital(severity)) {
-  const tone = severity === "critical" ? "error" : severity;
-  return badge([icon(tone), text], tone);
+  return badge([icon(severityTone(severity)), text], severityTone(severity));
 }
