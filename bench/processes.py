@@ -8,12 +8,15 @@ import subprocess
 import tempfile
 import threading
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 PATIENCE_SECONDS = 300
+# Loopback is never reached through a proxy.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def wait_until(condition: Callable[[], object], every: float = 0.02) -> None:
@@ -63,6 +66,23 @@ class Cluster:
         self.coordinators: list[Node] = []
         self.workers: list[Node] = []
 
+    @property
+    def url(self) -> str:
+        """Of the first coordinator."""
+        return f"http://{self.coordinators[0].address}"
+
+    @property
+    def token(self) -> str:
+        return self.environment["FRESHET_TOKEN"]
+
+    def api(self, method: str, route: str, body: object = None, token: str | None = None) -> Any:
+        """Calls a route under /api/v1, by default as the admin."""
+        headers = {"Authorization": f"Bearer {token or self.token}", "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.url}/api/v1/{route}", data, headers, method=method)
+        with DIRECT.open(request, timeout=PATIENCE_SECONDS) as answer:
+            return json.loads(answer.read() or "null")
+
     def start(self, *arguments: str) -> Node:
         node = Node([self.binary, *arguments], self.environment, self.folder, self.scratch / "log")
         self.stack.callback(node.kill)
@@ -96,7 +116,7 @@ class Cluster:
         except subprocess.CalledProcessError:
             return None
 
-    def submit(self, name: str, script: str, parallelism: int, *options: str) -> None:
+    def submit(self, name: str, script: str, parallelism: int = 1, *options: str) -> None:
         script = f"SET 'execution.checkpointing.interval' = '1s';\n{script}"
         self.run("submit", "-", "--name", name, f"--parallelism={parallelism}", *options, script=script)
 

@@ -34,6 +34,12 @@ conda_package() {
   micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$1=$2"
 }
 
+# Installs the requirements in file $2 into the virtual environment $cache/$1.
+python_packages() {
+  [[ -x $cache/$1/bin/pip ]] || python3 -m venv "$cache/$1"
+  "$cache/$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
+}
+
 # Puts MinIO on the PATH, if it is there or can be installed. The chaos test runs it.
 find_minio() {
   local version=2025.01.20.14.49.07

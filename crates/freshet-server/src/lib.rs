@@ -3,6 +3,7 @@
 //! Each module has a group of routes, and says which role each needs. Clients send SQL, never job graphs: scripts are
 //! planned here.
 
+mod console;
 mod guard;
 mod jobs;
 mod planner;
@@ -64,5 +65,5 @@ fn api() -> Routes {
 
 /// What needs no token.
 fn open_routes() -> Router {
-    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(async |_: Term| "leader\n"))
+    console::routes().route("/healthz", get(async || "ok\n")).route("/readyz", get(async |_: Term| "leader\n"))
 }

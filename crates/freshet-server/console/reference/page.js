@@ -33,7 +33,7 @@ function entry({ method, path, operation }, schemas) {
       badge(method.toUpperCase(), TONES[method]),
       h("code", null, path),
       h("span", { class: "muted" }, description(operation.summary)),
-      operation["x-role"] && badge(format.capital(operation["x-role"]))),
+      badge(format.capital(operation.security[0].token[0]))),
     inner);
 }
 
