@@ -19,6 +19,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::LogLevel;
+
 /// What the doctor makes of a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Diagnosis {
@@ -129,8 +131,8 @@ pub enum RuleCondition {
     },
     /// The job has logged `count` such lines within a period.
     Log {
-        /// The least level: `debug`, `info`, `warn` or `error`.
-        level: String,
+        /// Lines of this level and graver ones count.
+        level: LogLevel,
         /// A regular expression that is looked for in the line. Empty for any line.
         #[serde(default)]
         pattern: String,
@@ -226,7 +228,6 @@ pub struct WebhookStatus {
 /// One attempt to post to a webhook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Delivery {
-    #[schema(value_type = String, format = DateTime)]
     pub sent_at: Timestamp,
     /// Why it did not arrive. Null if it did.
     pub error: Option<String>,
@@ -248,9 +249,7 @@ pub struct Alert {
     pub value: Option<f64>,
     /// Without the values of hot keys.
     pub finding: Option<Finding>,
-    #[schema(value_type = String, format = DateTime)]
     pub fired_at: Timestamp,
-    #[schema(value_type = Option<String>, format = DateTime)]
     pub resolved_at: Option<Timestamp>,
 }
 
@@ -262,6 +261,19 @@ pub enum AlertStatus {
     /// Sent on request, to try a webhook.
     Test,
 }
+
+/// Each is shown as its JSON has it.
+macro_rules! display_as_json {
+    ($($name:ident),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )+};
+}
+
+display_as_json!(FindingKind, Severity, RuleMetric, Comparison, AlertStatus);
 
 fn every_job() -> String {
     "*".to_owned()
