@@ -33,13 +33,13 @@ const WAITING_BATCHES: usize = 8;
 /// The options that [`Batching::new`] reads, with a connector's own defaults.
 pub(crate) const fn options(max_rows: &'static str, interval: &'static str) -> [OptionSpec; 4] {
     [
-        defaulted(MAX_ROWS, max_rows, "Write as soon as this many rows wait. `0` turns this off."),
-        defaulted(INTERVAL, interval, "Write when a row has waited this long. `0` turns this off."),
-        defaulted(MAX_RETRIES, "3", "How often a write is tried again before the job restarts."),
+        defaulted(MAX_ROWS, max_rows, "Write as soon as this many rows wait. `0` turns this off.").number(),
+        defaulted(INTERVAL, interval, "Write when a row has waited this long. `0` turns this off.").duration(),
+        defaulted(MAX_RETRIES, "3", "How often a write is tried again before the job restarts.").number(),
         optional(
             GUARANTEE,
             "`at-least-once` or `exactly-once`. By default [updates wait for their checkpoint](connectors.md#updating-sinks).",
-        ),
+        ).one_of(&["at-least-once", "exactly-once"]),
     ]
 }
 

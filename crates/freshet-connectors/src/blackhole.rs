@@ -5,11 +5,12 @@ use std::sync::Arc;
 use freshet_data::{ChangeBatch, Result};
 use freshet_plan::{Changelog, SinkTraits};
 
+use crate::options::Use;
 use crate::registry::{Connector, ConnectorSpec, Setting, Writable};
 use crate::{Committable, Sink, SinkId, SinkWriter};
 
 pub(crate) const SPEC: ConnectorSpec =
-    ConnectorSpec { name: "blackhole", options: &[], configure: |_, _| Ok(Box::new(Blackhole)) };
+    ConnectorSpec { name: "blackhole", uses: &[Use::Sink], options: &[], configure: |_, _| Ok(Box::new(Blackhole)) };
 
 struct Blackhole;
 

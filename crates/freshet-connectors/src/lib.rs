@@ -18,6 +18,7 @@ mod jdbc;
 mod kafka;
 mod lookup;
 mod options;
+mod pasted;
 mod paths;
 mod payload;
 mod predicate;
@@ -31,7 +32,8 @@ mod source;
 
 pub use format::write_json_rows;
 pub use lookup::{Access, Fetcher, Fetching, Found, Load, PartialCache, Reload};
-pub use options::{OptionSpec, parse_size};
+pub use options::{Carrier, Kind, OptionSpec, Use, parse_size};
+pub use pasted::paste;
 pub use paths::PathPolicy;
 pub use registry::{Registry, Room};
 pub use secrets::secrets_folder;

@@ -7,14 +7,15 @@ use freshet_data::{ChangeBatch, Error, Field, Result};
 use freshet_plan::{Changelog, SinkTraits, Table};
 
 use crate::format::java;
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Options, Use, defaulted, optional};
 use crate::registry::{Connector, ConnectorSpec, Setting, Writable};
 use crate::{Committable, Sink, SinkId, SinkWriter};
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "print",
+    uses: &[Use::Sink],
     options: &[&[
-        optional("print-identifier", "Text that starts each line."),
+        optional("print-identifier", "Text that starts each line.").usual(),
         defaulted("standard-error", "false", "Print to standard error."),
     ]],
     configure,

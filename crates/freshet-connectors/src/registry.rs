@@ -13,28 +13,33 @@ use freshet_plan::{
 
 use crate::deferred::Deferred;
 use crate::lookup::{self, Access, LookupOptions, Searchable};
-use crate::options::{OptionSpec, Options, Specs, TableOptions, defaulted, optional};
+use crate::options::{Carrier, OptionSpec, Options, Specs, TableOptions, Use, defaulted, ignored, optional};
 use crate::{
-    PathPolicy, Sink, SinkId, Source, Wanted, blackhole, cdc, datagen, filesystem, format, jdbc, kafka, print, secrets,
+    PathPolicy, Sink, SinkId, Source, Wanted, blackhole, cdc, datagen, filesystem, format, jdbc, kafka, pasted, print,
+    secrets,
 };
 
 const COMMON: &[OptionSpec] = &[
     optional("connector", "One of those above."),
-    optional(RATE_LIMIT_OPTION, "The most rows a second that a source gives, over all its readers."),
-    defaulted(BAD_RECORDS_OPTION, "fail", "What a record that cannot be read does: `fail` the job, or `skip`."),
+    optional(RATE_LIMIT_OPTION, "The most rows a second that a source gives, over all its readers.").number(),
+    defaulted(BAD_RECORDS_OPTION, "fail", "What a record that cannot be read does: `fail` the job, or `skip`.")
+        .one_of(&["fail", "skip"]),
     optional(DEAD_LETTER_OPTION, "The name of a table that takes such records instead."),
     optional(STANDBY_OPTION, "The name of a table whose options a job can switch to."),
-    optional(STANDBY_POSITIONS_OPTION, "`same` if positions carry over at a switch, or `own` if each starts afresh."),
-    optional("scan.watermark.idle-timeout", "How long a source may be quiet before it stops holding event time back."),
-    optional("scan.watermark.emit.strategy", "No effect."),
-    optional("scan.watermark.alignment.group", "No effect: sources are always aligned."),
-    optional("scan.watermark.alignment.max-drift", "No effect."),
-    optional("scan.watermark.alignment.update-interval", "No effect."),
-    optional("scan.parallelism", "No effect."),
-    optional("sink.parallelism", "No effect."),
+    optional(STANDBY_POSITIONS_OPTION, "`same` if positions carry over at a switch, or `own` if each starts afresh.")
+        .one_of(&["same", "own"]),
+    optional("scan.watermark.idle-timeout", "How long a source may be quiet before it stops holding event time back.")
+        .duration(),
+    ignored("scan.watermark.emit.strategy", "No effect."),
+    ignored("scan.watermark.alignment.group", "No effect: sources are always aligned."),
+    ignored("scan.watermark.alignment.max-drift", "No effect."),
+    ignored("scan.watermark.alignment.update-interval", "No effect."),
+    ignored("scan.parallelism", "No effect."),
+    ignored("sink.parallelism", "No effect."),
 ];
 
-const CONNECTORS: [&ConnectorSpec; 13] = [
+/// A new connector needs only a line here.
+const CONNECTORS: &[&ConnectorSpec] = &[
     &kafka::SPEC,
     &kafka::UPSERT,
     &filesystem::SPEC,
@@ -52,6 +57,8 @@ const CONNECTORS: [&ConnectorSpec; 13] = [
 
 pub(crate) struct ConnectorSpec {
     pub name: &'static str,
+    /// What a form offers it for.
+    pub uses: &'static [Use],
     pub options: Specs,
     pub configure: fn(&Table, &Options<'_>) -> Result<Box<dyn Connector>>,
 }
@@ -100,6 +107,12 @@ pub(crate) trait Readable {
     fn estimate_rows(&self, paths: &PathPolicy) -> Option<u64>;
 
     fn source(&self, wanted: Wanted<'_>, setting: Setting) -> Result<Arc<dyn Source>>;
+
+    /// For a source that leaves a trace in its store even if nothing is confirmed to it: changes the table's options
+    /// so that it leaves none and comes to an end, and says how its rows then differ.
+    fn without_trace(&self, _options: &mut BTreeMap<String, String>) -> Option<&'static str> {
+        None
+    }
 }
 
 pub(crate) trait Writable {
@@ -165,6 +178,26 @@ impl Registry {
     /// The table's `scan.rate-limit`.
     pub fn rate_limit(&self, table: &Table) -> Result<Option<f64>> {
         Ok(Configured::resolved(table)?.rate_limit)
+    }
+
+    /// Makes a source fit for a preview. If that changes it, it now ends, and the answer says what else is different.
+    pub fn for_preview(table: &mut Table) -> Result<Option<&'static str>> {
+        Ok(Configured::new(table)?.readable()?.without_trace(&mut table.options))
+    }
+
+    /// Each connector's name, uses and own options.
+    pub fn connectors() -> impl Iterator<Item = (&'static str, &'static [Use], Vec<OptionSpec>)> {
+        CONNECTORS.iter().map(|spec| (spec.name, spec.uses, spec.options.concat()))
+    }
+
+    /// Each format's name, its carrier if it has only one, and its options.
+    pub fn formats() -> impl Iterator<Item = (&'static str, Option<Carrier>, Vec<OptionSpec>)> {
+        format::FORMATS.iter().map(|spec| (spec.name, spec.carrier, spec.options.concat()))
+    }
+
+    /// The options of every table.
+    pub fn common_options() -> Vec<OptionSpec> {
+        [COMMON, lookup::OPTIONS].concat()
     }
 
     /// Each list of options once, with the names of the connectors or formats that take it.
@@ -237,28 +270,31 @@ struct Configured {
 impl Configured {
     /// For planning, where no secret is read.
     fn new(table: &Table) -> Result<Self> {
-        secrets::check(&table.options)?;
-        Self::with(table, &TableOptions::new(&table.options))
+        secrets::check_written(&table.options)?;
+        Self::with(table, &TableOptions::new(&table.options), CONNECTORS)
     }
 
     fn resolved(table: &Table) -> Result<Self> {
+        if pasted::is_pasted(table) {
+            return Self::with(table, &TableOptions::resolved(&table.options), &[&pasted::SPEC]);
+        }
         let table = Table { options: secrets::resolve(&table.options)?, ..table.clone() };
-        Self::with(&table, &TableOptions::resolved(&table.options))
+        Self::with(&table, &TableOptions::resolved(&table.options), CONNECTORS)
     }
 
-    fn with(table: &Table, options: &TableOptions<'_>) -> Result<Self> {
+    fn with(table: &Table, options: &TableOptions<'_>, connectors: &[&ConnectorSpec]) -> Result<Self> {
         let common = options.declare("", &[COMMON]);
-        let spec = common.choice("connector", &CONNECTORS.map(|spec| (spec.name, spec)))?;
+        let spec = common.select("connector", &Vec::from_iter(connectors.iter().map(|&spec| (spec.name, spec))))?;
         let rate_limit =
             common.number(RATE_LIMIT_OPTION, "a number above 0", |rate: &f64| rate.is_finite() && *rate > 0.0)?;
-        common.choice(BAD_RECORDS_OPTION, &[("fail", ()), ("skip", ())])?;
+        common.chosen(BAD_RECORDS_OPTION)?;
         if common.is_set(BAD_RECORDS_OPTION) && common.is_set(DEAD_LETTER_OPTION) {
             return Err(
                 common.invalid(BAD_RECORDS_OPTION, "has no meaning beside a dead-letter table, which takes them")
             );
         }
         if common.is_set(STANDBY_OPTION) {
-            common.choice(STANDBY_POSITIONS_OPTION, &[("same", ()), ("own", ())])?;
+            common.chosen(STANDBY_POSITIONS_OPTION)?;
         }
         let connector = (spec.configure)(table, &options.declare("", spec.options))?;
         let lookup = LookupOptions::new(&options.declare("", &[lookup::OPTIONS]))?;

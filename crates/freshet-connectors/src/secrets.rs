@@ -14,8 +14,19 @@ pub fn secrets_folder() -> Option<PathBuf> {
     env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
+/// For a script's options. Text that was shown or saved has stars for its passwords, and must not be run so.
+pub(crate) fn check_written(options: &BTreeMap<String, String>) -> Result<()> {
+    let is_starred = |part: &str| part.contains('*') && part.chars().all(|c| "*'\"\r\n".contains(c));
+    match options.iter().find(|(key, value)| secret::parts(key, value).into_iter().any(|part| is_starred(&value[part])))
+    {
+        Some((key, _)) => Err(Error::invalid(format!("the option \"{key}\" has stars in place of its secret"))
+            .with_hint("secrets are never shown or saved; type it again, or write ${secret:NAME}")),
+        None => check(options),
+    }
+}
+
 /// Checks the form of every reference, without reading any.
-pub(crate) fn check(options: &BTreeMap<String, String>) -> Result<()> {
+fn check(options: &BTreeMap<String, String>) -> Result<()> {
     let is_plain = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))

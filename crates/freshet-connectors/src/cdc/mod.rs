@@ -13,6 +13,7 @@ mod postgres;
 mod reading;
 mod snapshot;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_data::{Error, Field, Result, SqlType, TypeKind};
@@ -67,6 +68,15 @@ impl Readable for Cdc {
             wanted: wanted.columns.to_vec(),
             confirmed: watch::Sender::new(0),
         })))
+    }
+
+    fn without_trace(&self, options: &mut BTreeMap<String, String>) -> Option<&'static str> {
+        if self.address.dialect != Dialect::Postgres || self.choices.startup == Startup::Snapshot {
+            return None;
+        }
+        options.remove("debezium.snapshot.mode");
+        options.insert("scan.startup.mode".into(), "snapshot".into());
+        Some("is read as it is now, without later changes, since those need a replication slot")
     }
 }
 

@@ -7,53 +7,58 @@ use regex::{Regex, RegexBuilder};
 
 use super::Cdc;
 use crate::database::{Address, Dialect};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::registry::{Connector, ConnectorSpec};
 
 const COMMON: &[OptionSpec] = &[
-    optional("hostname", "The server's name or address."),
-    optional("port", "By default 5432 or 3306."),
-    optional("username", "The user."),
-    optional("password", "The user's password."),
-    optional("database-name", "The database. For MySQL it may be a regular expression."),
-    optional("table-name", "A table, or a regular expression for several that have the declared columns."),
-    defaulted("scan.startup.mode", "initial", "Where to [start](#where-capture-starts)."),
+    optional("hostname", "The server's name or address.").required(),
+    optional("port", "By default 5432 or 3306.").number().usual(),
+    optional("username", "The user.").required(),
+    optional("password", "The user's password.").usual(),
+    optional("database-name", "The database. For MySQL it may be a regular expression.").required(),
+    optional("table-name", "A table, or a regular expression for several that have the declared columns.").required(),
     optional(
         KEY_COLUMN,
         "For a table without a key: a `NOT NULL` integer, date or timestamp to order its snapshot by.",
     ),
     defaulted("scan.read-changelog-as-append-only.enabled", "false", "Give every change as an insert; see `row_kind`."),
     optional("server-time-zone", "The [time zone](#types) for timestamps, in place of the job's."),
-    defaulted("connect.timeout", "30 s", "How long connecting may take."),
+    defaulted("connect.timeout", "30 s", "How long connecting may take.").duration(),
     optional("jdbc.properties.#", "A [parameter of a URL](#connections), such as `sslmode`."),
     optional("debezium.#", "See [Debezium's options](#debeziums-options)."),
-    optional("scan.incremental.snapshot.enabled", "No effect: a snapshot can always be resumed."),
-    optional("scan.incremental.snapshot.chunk.size", "No effect: it can be resumed after any row."),
-    optional("scan.incremental.snapshot.backfill.skip", "No effect."),
-    optional("scan.incremental.snapshot.unbounded-chunk-first.enabled", "No effect."),
-    optional("scan.incremental.close-idle-reader.enabled", "No effect."),
-    optional("scan.snapshot.fetch.size", "No effect."),
-    optional("chunk-meta.group.size", "No effect."),
-    optional("chunk-key.even-distribution.factor.lower-bound", "No effect."),
-    optional("chunk-key.even-distribution.factor.upper-bound", "No effect."),
-    optional("connect.max-retries", "No effect: the job restarts until it can connect."),
-    optional("connection.pool.size", "No effect."),
-    defaulted("scan.newly-added-table.enabled", "false", "Only `false`."),
+    ignored("scan.incremental.snapshot.enabled", "No effect: a snapshot can always be resumed."),
+    ignored("scan.incremental.snapshot.chunk.size", "No effect: it can be resumed after any row."),
+    ignored("scan.incremental.snapshot.backfill.skip", "No effect."),
+    ignored("scan.incremental.snapshot.unbounded-chunk-first.enabled", "No effect."),
+    ignored("scan.incremental.close-idle-reader.enabled", "No effect."),
+    ignored("scan.snapshot.fetch.size", "No effect."),
+    ignored("chunk-meta.group.size", "No effect."),
+    ignored("chunk-key.even-distribution.factor.lower-bound", "No effect."),
+    ignored("chunk-key.even-distribution.factor.upper-bound", "No effect."),
+    ignored("connect.max-retries", "No effect: the job restarts until it can connect."),
+    ignored("connection.pool.size", "No effect."),
+    defaulted("scan.newly-added-table.enabled", "false", "Only `false`.").one_of(&["false"]),
 ];
+
+const STARTUP: OptionSpec =
+    defaulted("scan.startup.mode", "initial", "Where to [start](#where-capture-starts).").usual();
 
 pub(crate) const POSTGRES: ConnectorSpec = ConnectorSpec {
     name: "postgres-cdc",
+    uses: &[Use::Source],
     options: &[
         COMMON,
         &[
-            optional("schema-name", "A schema, or a regular expression."),
-            optional("slot.name", "The start of the [replication slot's](#postgresql) name."),
-            defaulted("changelog-mode", "all", "`upsert` needs a primary key, but not `REPLICA IDENTITY FULL`."),
-            optional("decoding.plugin.name", "No effect: it is always `pgoutput`."),
-            optional("heartbeat.interval.ms", "No effect: the slot advances on a quiet table too."),
-            optional("scan.lsn-commit.checkpoints-num-delay", "No effect."),
-            optional("scan.include-partitioned-tables.enabled", "No effect: a partitioned table is read as one."),
-            optional("connect.pool.size", "No effect."),
+            STARTUP.one_of(&["initial", "snapshot", "latest-offset", "committed-offset"]),
+            optional("schema-name", "A schema, or a regular expression.").required(),
+            optional("slot.name", "The start of the [replication slot's](#postgresql) name.").usual(),
+            defaulted("changelog-mode", "all", "`upsert` needs a primary key, but not `REPLICA IDENTITY FULL`.")
+                .one_of(&["all", "upsert"]),
+            ignored("decoding.plugin.name", "No effect: it is always `pgoutput`."),
+            ignored("heartbeat.interval.ms", "No effect: the slot advances on a quiet table too."),
+            ignored("scan.lsn-commit.checkpoints-num-delay", "No effect."),
+            ignored("scan.include-partitioned-tables.enabled", "No effect: a partitioned table is read as one."),
+            ignored("connect.pool.size", "No effect."),
         ],
     ],
     configure: |table, options| configure(Dialect::Postgres, table, options),
@@ -61,24 +66,34 @@ pub(crate) const POSTGRES: ConnectorSpec = ConnectorSpec {
 
 pub(crate) const MYSQL: ConnectorSpec = ConnectorSpec {
     name: "mysql-cdc",
+    uses: &[Use::Source],
     options: &[
         COMMON,
         &[
+            STARTUP.one_of(&[
+                "initial",
+                "snapshot",
+                "latest-offset",
+                "earliest-offset",
+                "specific-offset",
+                "timestamp",
+            ]),
             optional("scan.startup.specific-offset.file", "The binlog file for `specific-offset`."),
-            defaulted("scan.startup.specific-offset.pos", "4", "The position in it, at which a transaction starts."),
-            optional("scan.startup.timestamp-millis", "The time for `timestamp`, in milliseconds since 1970."),
+            defaulted("scan.startup.specific-offset.pos", "4", "The position in it, at which a transaction starts.")
+                .number(),
+            optional("scan.startup.timestamp-millis", "The time for `timestamp`, in milliseconds since 1970.").number(),
             optional("scan.startup.specific-offset.gtid-set", "Not supported."),
-            defaulted("scan.startup.specific-offset.skip-events", "0", "Only `0`."),
-            defaulted("scan.startup.specific-offset.skip-rows", "0", "Only `0`."),
-            defaulted("scan.parse.online.schema.changes.enabled", "false", "Only `false`."),
+            defaulted("scan.startup.specific-offset.skip-events", "0", "Only `0`.").one_of(&["0"]),
+            defaulted("scan.startup.specific-offset.skip-rows", "0", "Only `0`.").one_of(&["0"]),
+            defaulted("scan.parse.online.schema.changes.enabled", "false", "Only `false`.").one_of(&["false"]),
             defaulted(
                 CASCADES,
                 "false",
                 "Capture a table although changes made by its cascading foreign keys are missed.",
             ),
-            optional("server-id", "No effect: each connection draws its own, so none displaces another."),
-            optional("heartbeat.interval", "No effect."),
-            optional("use.legacy.json.format", "No effect: JSON is always spelt as `SELECT` gives it."),
+            ignored("server-id", "No effect: each connection draws its own, so none displaces another."),
+            ignored("heartbeat.interval", "No effect."),
+            ignored("use.legacy.json.format", "No effect: JSON is always spelt as `SELECT` gives it."),
         ],
     ],
     configure: |table, options| configure(Dialect::Mysql, table, options),
@@ -186,7 +201,7 @@ fn configure(dialect: Dialect, table: &Table, options: &Options<'_>) -> Result<B
         offset: Default::default(),
         start_millis: None,
     };
-    options.choice("scan.newly-added-table.enabled", &[("false", ())])?;
+    options.chosen("scan.newly-added-table.enabled")?;
     for key in table.options.keys() {
         if let Some(name) = key.strip_prefix("jdbc.properties.") {
             let property = options.of_column(name);
@@ -223,9 +238,9 @@ fn binlog_start(options: &Options<'_>, choices: &mut Choices) -> Result<()> {
     if options.is_set(GTIDS) {
         return Err(options.invalid(GTIDS, "is not supported").with_hint("give the binlog's file and position"));
     }
-    options.choice("scan.startup.specific-offset.skip-events", &[("0", ())])?;
-    options.choice("scan.startup.specific-offset.skip-rows", &[("0", ())])?;
-    options.choice("scan.parse.online.schema.changes.enabled", &[("false", ())])?;
+    options.chosen("scan.startup.specific-offset.skip-events")?;
+    options.chosen("scan.startup.specific-offset.skip-rows")?;
+    options.chosen("scan.parse.online.schema.changes.enabled")?;
     if choices.startup == Startup::Specific {
         let position =
             options.number("scan.startup.specific-offset.pos", "a whole number, 4 or more", |at| *at >= 4)?;

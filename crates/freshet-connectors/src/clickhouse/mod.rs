@@ -20,7 +20,7 @@ use crate::batching::{self, Batching};
 use crate::certificates::{self, Certificates};
 use crate::http::client::{Client, ClientOptions};
 use crate::lookup::positive_duration;
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, Use, defaulted, optional};
 use crate::registry::{Connector, ConnectorSpec, Setting, Writable};
 use crate::{Sink, SinkId};
 
@@ -33,12 +33,13 @@ const IGNORE_DELETE: &str = "sink.ignore-delete";
 const OPTIONS: &[OptionSpec] = &[
     optional(
         "url",
-        "`clickhouse://host:8123` or `https://host:8443`, with `,` between replicas and `;` between shards. Required.",
-    ),
-    defaulted("username", "default", "The user."),
-    optional("password", "The password."),
-    defaulted("database-name", "default", "The database."),
-    optional("table-name", "The table. Required."),
+        "`clickhouse://host:8123` or `https://host:8443`, with `,` between replicas and `;` between shards.",
+    )
+    .required(),
+    defaulted("username", "default", "The user.").usual(),
+    optional("password", "The password.").usual(),
+    defaulted("database-name", "default", "The database.").usual(),
+    optional("table-name", "The table.").required(),
     defaulted(
         "use-local",
         "false",
@@ -47,18 +48,21 @@ const OPTIONS: &[OptionSpec] = &[
     optional(
         STRATEGY,
         "`hash`, the default with a key; or `balanced` or `shuffle`, which give shards a write each in turn.",
-    ),
+    )
+    .one_of(&["hash", "balanced", "shuffle"]),
     optional(KEY, "The columns that choose a row's shard, separated by commas. By default, the primary key."),
-    optional(UPDATES, "`insert` lets a table with a primary key have any engine, which then keeps old versions too."),
+    optional(UPDATES, "`insert` lets a table with a primary key have any engine, which then keeps old versions too.")
+        .one_of(&["insert", "update"]),
     optional(DELETE_COLUMN, "A `UInt8` column of the ClickHouse table alone. A delete is inserted with 1 in it."),
     defaulted(IGNORE_DELETE, "false", "Leave deletes out. Without this or a delete column, one fails the job."),
-    defaulted("sink.timeout", "60 s", "How long one request may take."),
-    optional("sink.batch-size", "Another name for `sink.buffer-flush.max-rows`."),
-    optional("sink.flush-interval", "Another name for `sink.buffer-flush.interval`."),
+    defaulted("sink.timeout", "60 s", "How long one request may take.").duration(),
+    optional("sink.batch-size", "Another name for `sink.buffer-flush.max-rows`.").number(),
+    optional("sink.flush-interval", "Another name for `sink.buffer-flush.interval`.").duration(),
 ];
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "clickhouse",
+    uses: &[Use::Sink],
     options: &[OPTIONS, certificates::OPTIONS, &batching::options("100000", "1 s")],
     configure: |table, options| Ok(Box::new(ClickHouse::new(table, options)?)),
 };

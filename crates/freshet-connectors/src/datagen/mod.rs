@@ -14,25 +14,27 @@ use freshet_plan::{Changelog, SourceTraits, Table, TableColumn};
 use serde::{Deserialize, Serialize};
 
 use self::generator::{Draw, Generator};
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Options, Use, defaulted, optional};
 use crate::registry::{Connector, ConnectorSpec, Readable, Setting};
 use crate::source::{load, store};
 use crate::{PathPolicy, Read, Source, Split, SplitReader, Wanted};
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "datagen",
+    uses: &[Use::Source],
     options: &[&[
-        defaulted("rows-per-second", "10000", "The rate, over all readers."),
-        optional("number-of-rows", "End after this many rows."),
-        defaulted("fields.#.kind", "random", "`random` or `sequence`."),
-        optional("fields.#.start", "The first value of a sequence."),
-        optional("fields.#.end", "The last value of a sequence."),
-        optional("fields.#.min", "The least random number. By default, the least of the type."),
-        optional("fields.#.max", "The greatest random number. By default, the greatest of the type."),
-        defaulted("fields.#.max-past", "0 s", "How far before the present a timestamp may lie."),
-        optional("fields.#.length", "The length of a value: by default the type's, or 100; 3 for a collection."),
+        defaulted("rows-per-second", "10000", "The rate, over all readers.").number().usual(),
+        optional("number-of-rows", "End after this many rows.").number().usual(),
+        defaulted("fields.#.kind", "random", "`random` or `sequence`.").one_of(&["random", "sequence"]),
+        optional("fields.#.start", "The first value of a sequence.").number(),
+        optional("fields.#.end", "The last value of a sequence.").number(),
+        optional("fields.#.min", "The least random number. By default, the least of the type.").number(),
+        optional("fields.#.max", "The greatest random number. By default, the greatest of the type.").number(),
+        defaulted("fields.#.max-past", "0 s", "How far before the present a timestamp may lie.").duration(),
+        optional("fields.#.length", "The length of a value: by default the type's, or 100; 3 for a collection.")
+            .number(),
         defaulted("fields.#.var-len", "false", "Vary the length of text or bytes, from 1 up to `length`."),
-        defaulted("fields.#.null-rate", "0", "The share of values that are NULL."),
+        defaulted("fields.#.null-rate", "0", "The share of values that are NULL.").number(),
     ]],
     configure,
 };

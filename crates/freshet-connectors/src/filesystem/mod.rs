@@ -18,11 +18,16 @@ use regex::bytes::Regex;
 use self::read::FileSource;
 use self::write::{FileSink, Target, Trigger, Writing};
 use crate::format::{self, Container, Format, Lines};
-use crate::options::Options;
+use crate::options::{Options, Use};
 use crate::registry::{Connector, ConnectorSpec, Readable, Setting, Writable};
 use crate::{PathPolicy, Sink, SinkId, Source, Wanted};
 
-pub(crate) const SPEC: ConnectorSpec = ConnectorSpec { name: "filesystem", options: &[spec::OPTIONS], configure };
+pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
+    name: "filesystem",
+    uses: &[Use::Source, Use::Sink, Use::Lookup],
+    options: &[spec::OPTIONS],
+    configure,
+};
 
 #[derive(Clone)]
 struct FileTable {

@@ -33,7 +33,7 @@ pub use self::json::write_json_rows;
 pub(crate) use self::lines::{BadLine, Cutter, DecodedLines, Decoder, Lines};
 pub(crate) use self::messages::{BadMessage, DecodedMessages, Encoded, MessageDecoder, MessageEncoder, Messages};
 use self::records::{BadInput, Faults, Records};
-use crate::options::{Options, Specs};
+use crate::options::{Carrier, Options, Specs};
 
 pub(crate) const FORMATS: [&FormatSpec; 12] = [
     &csv::SPEC,
@@ -52,6 +52,8 @@ pub(crate) const FORMATS: [&FormatSpec; 12] = [
 
 pub(crate) struct FormatSpec {
     pub name: &'static str,
+    /// Unless both files and messages can hold it.
+    pub carrier: Option<Carrier>,
     pub options: Specs,
     configure: Configure,
 }
@@ -61,7 +63,7 @@ type Configure = fn(&[Field], &Options<'_>) -> Result<Arc<dyn Format>>;
 /// The format that a connector's option `name` chooses, for records of `fields`. The options of the format that
 /// `value.format` chooses start with `value.`, then the format's name.
 pub(crate) fn configure(options: &Options<'_>, name: &str, fields: &[Field]) -> Result<Arc<dyn Format>> {
-    let spec = options.choice(name, &FORMATS.map(|spec| (spec.name, spec)))?;
+    let spec = options.select(name, &FORMATS.map(|spec| (spec.name, spec)))?;
     let prefix = format!("{}{}.", name.strip_suffix("format").unwrap_or_default(), spec.name);
     (spec.configure)(fields, &options.table.declare(&prefix, spec.options))
 }

@@ -19,9 +19,15 @@ use crate::registry::Setting;
 
 pub const SPEC: FormatSpec = FormatSpec {
     name: "raw",
+    carrier: None,
     options: &[&[
-        defaulted("charset", "UTF-8", "The encoding of text: `UTF-8` or `ISO-8859-1`."),
-        defaulted("endianness", "big-endian", "The byte order of numbers: `big-endian` or `little-endian`."),
+        defaulted("charset", "UTF-8", "The encoding of text: `UTF-8` or `ISO-8859-1`.").one_of(&[
+            "UTF-8",
+            "UTF8",
+            "ISO-8859-1",
+        ]),
+        defaulted("endianness", "big-endian", "The byte order of numbers: `big-endian` or `little-endian`.")
+            .one_of(&["big-endian", "little-endian"]),
     ]],
     configure,
 };

@@ -17,7 +17,7 @@ use super::template::{Template, folder_segments, json, percent};
 use super::{Codes, PASSING, checked_url, client_options, headers, parse_url};
 use crate::format::excerpt;
 use crate::lookup::{Found, Lookup, Searchable};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::payload::{self, Payload, Reader};
 use crate::registry::Setting;
 
@@ -32,31 +32,32 @@ const IGNORED: &str = "http.source.lookup.ignored-response-codes";
 const RETRIED: &str = "http.source.lookup.retry-codes";
 
 pub(super) const OPTIONS: &[OptionSpec] = &[
-    defaulted("lookup-method", "GET", "`GET`, `POST` or `PUT`."),
-    optional(BODY, "The JSON body of a `POST` or `PUT`, with `{{column}}` in place of whole values."),
-    optional(URL_MAP, "Other names for columns in the URL, as `column:name,column:name`."),
+    defaulted("lookup-method", "GET", "`GET`, `POST` or `PUT`.").one_of(&["GET", "POST", "PUT"]),
+    optional(BODY, "The JSON body of a `POST` or `PUT`, with `{{column}}` in place of whole values.").only(Use::Lookup),
+    optional(URL_MAP, "Other names for columns in the URL, as `column:name,column:name`.").only(Use::Lookup),
     defaulted(
         CREATOR,
         "http-generic-json-url",
         "Or `http-generic-get-query` or `http-generic-json-query`. All send keys as above.",
-    ),
-    defaulted("lookup-request.format", "json", "Only `json`."),
+    )
+    .one_of(&["http-generic-json-url", "http-generic-get-query", "http-generic-json-query"]),
+    defaulted("lookup-request.format", "json", "Only `json`.").one_of(&["json"]),
     optional(HEADER, "The header `#`."),
-    defaulted(TIMEOUT, "30 s", "How long one request may take."),
-    defaulted(REQUESTS, "32", "The most requests that a worker has under way for one join."),
+    defaulted(TIMEOUT, "30 s", "How long one request may take.").duration(),
+    defaulted(REQUESTS, "32", "The most requests that a worker has under way for one join.").number(),
     defaulted(SUCCESS, "2XX", "Statuses of a reply with rows. `!` leaves one out."),
     optional(IGNORED, "Statuses that mean no row, such as `404`."),
     defaulted(RETRIED, PASSING, "Statuses after which a request is tried again."),
-    optional("http.source.lookup.result-type", "No effect: a JSON array gives a row for each element."),
-    optional("http.source.lookup.response.thread-pool.size", "No effect."),
-    optional("http.source.lookup.connection.timeout", "No effect."),
-    optional("http.source.lookup.http-version", "No effect."),
-    optional("http.source.lookup.retry-strategy.type", "No effect: the delay doubles each time."),
-    optional("http.source.lookup.retry-strategy.fixed-delay.delay", "No effect."),
-    optional("http.source.lookup.retry-strategy.exponential-delay.initial-backoff", "No effect."),
-    optional("http.source.lookup.retry-strategy.exponential-delay.max-backoff", "No effect."),
-    optional("http.source.lookup.retry-strategy.exponential-delay.backoff-multiplier", "No effect."),
-    optional("asyncPolling", "No effect."),
+    ignored("http.source.lookup.result-type", "No effect: a JSON array gives a row for each element."),
+    ignored("http.source.lookup.response.thread-pool.size", "No effect."),
+    ignored("http.source.lookup.connection.timeout", "No effect."),
+    ignored("http.source.lookup.http-version", "No effect."),
+    ignored("http.source.lookup.retry-strategy.type", "No effect: the delay doubles each time."),
+    ignored("http.source.lookup.retry-strategy.fixed-delay.delay", "No effect."),
+    ignored("http.source.lookup.retry-strategy.exponential-delay.initial-backoff", "No effect."),
+    ignored("http.source.lookup.retry-strategy.exponential-delay.max-backoff", "No effect."),
+    ignored("http.source.lookup.retry-strategy.exponential-delay.backoff-multiplier", "No effect."),
+    ignored("asyncPolling", "No effect."),
 ];
 
 #[derive(Clone)]
@@ -106,9 +107,8 @@ impl Service {
             a.zip(b).is_some_and(|(a, b)| a.authority() == b.authority())
         })?;
 
-        let creators = ["http-generic-json-url", "http-generic-get-query", "http-generic-json-query"];
-        options.choice(CREATOR, &creators.map(|name| (name, ())))?;
-        options.choice("lookup-request.format", &[("json", ())])?;
+        options.chosen(CREATOR)?;
+        options.chosen("lookup-request.format")?;
         let client = client_options(options, "lookup-method", TIMEOUT)?;
         let body = options.text(BODY).map(|text| Template::parse(text, |name| column(BODY, name))).transpose()?;
         if let Some(body) = body.as_ref().filter(|_| !options.is_deferred(BODY)) {

@@ -17,7 +17,7 @@ use self::client::ClientOptions;
 use crate::batching;
 use crate::certificates::Certificates;
 use crate::lookup::{Searchable, positive_duration};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{Carrier, OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::registry::{Connector, ConnectorSpec, Writable};
 
 const SELF_SIGNED: &str = "http.security.cert.server.allowSelfSigned";
@@ -33,15 +33,20 @@ const OPTIONS: &[OptionSpec] = &[
     optional("http.security.cert.client", "The client's certificate, in PEM."),
     optional("http.security.key.client", "Its key, in PEM."),
     defaulted(SELF_SIGNED, "false", "Do not check the server's certificate at all."),
-    optional("url", "Where requests go. Required."),
-    optional("format", "The format of a lookup's replies, and of a sink's requests. Required."),
-    defaulted("http.response.max-size", "16 MB", "A lookup's reply that is larger fails the job."),
+    optional("url", "Where requests go.").required(),
+    optional("format", "The format of a lookup's replies, and of a sink's requests.")
+        .format_for(Carrier::Messages)
+        .required(),
+    defaulted("http.response.max-size", "16 MB", "A lookup's reply that is larger fails the job.")
+        .size()
+        .only(Use::Lookup),
     defaulted(RAW_AUTHORIZATION, "false", "Send an `Authorization` header as it is, whatever it starts with."),
-    optional("http.logging.level", "No effect: requests and replies are not logged."),
+    ignored("http.logging.level", "No effect: requests and replies are not logged."),
 ];
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "http",
+    uses: &[Use::Sink, Use::Lookup],
     options: &[OPTIONS, lookup::OPTIONS, sink::OPTIONS, &batching::options("500", "1 s")],
     configure: |table, options| {
         Ok(Box::new(Http {
@@ -84,11 +89,8 @@ fn checked_url<'a>(options: &Options<'a>, is_valid: impl Fn(&str) -> bool) -> Re
 
 /// `method` and `timeout` name options.
 fn client_options(options: &Options<'_>, method: &str, timeout: &str) -> Result<ClientOptions> {
-    let known = |text: &str| {
-        [Method::GET, Method::POST, Method::PUT].into_iter().find(|known| text.eq_ignore_ascii_case(known.as_str()))
-    };
     Ok(ClientOptions {
-        method: options.parsed(method, "'GET', 'POST' or 'PUT'", known)?.unwrap_or_default(),
+        method: options.choice(method, &[("GET", Method::GET), ("POST", Method::POST), ("PUT", Method::PUT)])?,
         timeout: positive_duration(options, timeout)?.unwrap_or_default(),
         limit: options.size("http.response.max-size")?.unwrap_or_default() as usize,
         certificates: Certificates::new(options, OPTIONS)?,

@@ -15,7 +15,7 @@ use url::Url;
 use super::client::{Client, ClientOptions};
 use super::{Codes, PASSING, client_options, headers, parse_url};
 use crate::batching::{Batching, Target};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::payload::{Payload, Writer};
 use crate::registry::{Setting, Writable};
 use crate::{Sink, SinkId};
@@ -30,18 +30,19 @@ const EXCUSED: &str = "http.sink.error.code.exclude";
 const PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) const OPTIONS: &[OptionSpec] = &[
-    defaulted("insert-method", "POST", "`POST` or `PUT`."),
-    defaulted(MODE, "batch", "`batch` sends JSON arrays of rows, and `single` a request for each row."),
-    defaulted(SIZE, "500", "The most rows in an array."),
+    defaulted("insert-method", "POST", "`POST` or `PUT`.").one_of(&["GET", "POST", "PUT"]).only(Use::Sink),
+    defaulted(MODE, "batch", "`batch` sends JSON arrays of rows, and `single` a request for each row.")
+        .one_of(&["batch", "single"]),
+    defaulted(SIZE, "500", "The most rows in an array.").number(),
     optional(HEADER, "The header `#`."),
-    defaulted(TIMEOUT, "30 s", "How long one request may take."),
-    defaulted(REQUESTS, "8", "The most requests that a task has under way. At 1, its rows keep their order."),
+    defaulted(TIMEOUT, "30 s", "How long one request may take.").duration(),
+    defaulted(REQUESTS, "8", "The most requests that a task has under way. At 1, its rows keep their order.").number(),
     optional(EXCUSED, "Statuses that count as success besides `2XX`, such as `409`."),
-    optional("sink.batch.max-size", "No effect."),
-    optional("sink.requests.max-buffered", "No effect."),
-    optional("sink.flush-buffer.size", "No effect."),
-    optional("sink.flush-buffer.timeout", "No effect."),
-    optional("http.sink.writer.thread-pool.size", "No effect."),
+    ignored("sink.batch.max-size", "No effect."),
+    ignored("sink.requests.max-buffered", "No effect."),
+    ignored("sink.flush-buffer.size", "No effect."),
+    ignored("sink.flush-buffer.timeout", "No effect."),
+    ignored("http.sink.writer.thread-pool.size", "No effect."),
 ];
 
 #[derive(Clone)]

@@ -14,8 +14,8 @@ use crate::runtime::RUNTIME;
 use crate::secrets;
 
 pub(crate) const OPTIONS: &[OptionSpec] = &[
-    optional("type", "`jdbc`."),
-    optional("base-url", "A table's `url`, with or without its database."),
+    optional("type", "`jdbc`.").required(),
+    optional("base-url", "A table's `url`, with or without its database.").required(),
     optional("default-database", "The database that `USE CATALOG` starts in, if the URL has none."),
     optional("username", "The user."),
     optional("password", "The user's password."),
@@ -30,7 +30,7 @@ struct Catalog {
 
 /// Does no I/O.
 pub(crate) fn open(written: &BTreeMap<String, String>, setting: Setting) -> Result<Arc<dyn ExternalCatalog>> {
-    secrets::check(written)?;
+    secrets::check_written(written)?;
     let all = TableOptions::new(written);
     let options = all.declare("", &[OPTIONS]);
     all.refuse_unknown()?;

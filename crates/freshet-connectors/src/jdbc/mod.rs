@@ -17,27 +17,32 @@ use self::ranges::Ranges;
 use crate::batching::{self, Batching};
 use crate::database::{Address, Server};
 use crate::lookup::{Lookup, Searchable};
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Options, Use, defaulted, ignored, optional};
 use crate::registry::{Connector, ConnectorSpec, Readable, Setting, Writable};
 use crate::{PathPolicy, Sink, SinkId, Source, Wanted};
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "jdbc",
+    uses: &[Use::Source, Use::Sink, Use::Lookup],
     options: &[
         &[
-            optional("url", "`jdbc:postgresql://host:port/database`, `jdbc:mysql://...` or `jdbc:mariadb://...`."),
-            optional("table-name", "A table or view: `name` or `schema.name`."),
-            optional("username", "The user."),
-            optional("password", "The user's password."),
-            defaulted("connection.max-retry-timeout", "60 s", "How long connecting may take, unless the URL says."),
+            optional("url", "`jdbc:postgresql://host:port/database`, `jdbc:mysql://...` or `jdbc:mariadb://...`.")
+                .required(),
+            optional("table-name", "A table or view: `name` or `schema.name`.").required(),
+            optional("username", "The user.").usual(),
+            optional("password", "The user's password.").usual(),
+            defaulted("connection.max-retry-timeout", "60 s", "How long connecting may take, unless the URL says.")
+                .duration(),
             optional("scan.partition.column", "Read ranges of this number, date or timestamp in parallel."),
-            optional("scan.partition.num", "How many ranges, up to 10,000."),
+            optional("scan.partition.num", "How many ranges, up to 10,000.").number(),
             optional("scan.partition.lower-bound", "The least value that is read."),
             optional("scan.partition.upper-bound", "The greatest value that is read."),
-            defaulted("filter.handling.policy", "always", "`never` keeps filters from the database."),
-            optional("scan.fetch-size", "No effect: a scan always streams."),
-            optional("scan.auto-commit", "No effect."),
-            optional("driver", "No effect."),
+            defaulted("filter.handling.policy", "always", "`never` keeps filters from the database.")
+                .one_of(&["always", "never"])
+                .only(Use::Source),
+            ignored("scan.fetch-size", "No effect: a scan always streams."),
+            ignored("scan.auto-commit", "No effect."),
+            ignored("driver", "No effect."),
         ],
         &batching::options("100", "1 s"),
     ],

@@ -30,18 +30,20 @@ use self::range::Range;
 use self::shape::Shape;
 use self::sink::Delivery;
 use self::topics::Topics;
-use crate::options::Options;
+use crate::options::{Options, Use};
 use crate::registry::{Connector, ConnectorSpec, Readable, Setting, Writable};
 use crate::{PathPolicy, Sink, SinkId, Source, Wanted};
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "kafka",
+    uses: &[Use::Source, Use::Sink],
     options: &[options::SHARED, options::PLAIN],
     configure: |table, options| configure(table, options, false),
 };
 
 pub(crate) const UPSERT: ConnectorSpec = ConnectorSpec {
     name: "upsert-kafka",
+    uses: &[Use::Source, Use::Sink, Use::Lookup],
     options: &[options::SHARED, options::UPSERT],
     configure: |table, options| configure(table, options, true),
 };

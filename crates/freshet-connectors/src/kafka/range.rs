@@ -30,11 +30,10 @@ enum Bound {
 impl Range {
     pub fn new(options: &Options<'_>, upsert: bool, topics: &Topics, properties: &Properties) -> Result<Self> {
         let has_group = properties.group.is_some();
-        let bound = |side: &str, extra: &'static str| -> Result<Option<Bound>> {
+        let bound = |side: &str| -> Result<Option<Bound>> {
             let [mode, time, offsets] =
                 ["mode", "timestamp-millis", "specific-offsets"].map(|name| format!("scan.{side}.{name}"));
-            let modes = [extra, "latest-offset", "group-offsets", "timestamp", "specific-offsets"];
-            Ok(Some(match options.choice(&mode, &modes.map(|mode| (mode, mode)))? {
+            Ok(Some(match options.chosen(&mode)? {
                 "unbounded" => return Ok(None),
                 "earliest-offset" => Bound::Earliest,
                 "latest-offset" => Bound::Latest,
@@ -56,8 +55,8 @@ impl Range {
                 }
             }))
         };
-        let start = if upsert { None } else { bound("startup", "earliest-offset")? };
-        let end = bound("bounded", "unbounded")?;
+        let start = if upsert { None } else { bound("startup")? };
+        let end = bound("bounded")?;
         Ok(Self { start: start.unwrap_or(Bound::Earliest), end, reset: properties.reset, has_group })
     }
 

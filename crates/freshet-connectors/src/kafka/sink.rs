@@ -42,16 +42,11 @@ impl Delivery {
         const PREFIX: &str = "sink.transactional-id-prefix";
         let name =
             if !shape.upsert && options.is_set("sink.semantic") { "sink.semantic" } else { "sink.delivery-guarantee" };
-        let exact = options.choice(name, &[("at-least-once", false), ("exactly-once", true), ("none", false)])?;
+        let exact = options.chosen(name)? == "exactly-once";
         if exact && options.is_deferred(PREFIX) {
             return Err(options.invalid(PREFIX, "is stored in checkpoints, so it cannot be a secret"));
         }
-        let partitioner = match shape.upsert {
-            true => "default",
-            false => {
-                options.choice("sink.partitioner", &["default", "fixed", "round-robin"].map(|name| (name, name)))?
-            }
-        };
+        let partitioner = if shape.upsert { "default" } else { options.chosen("sink.partitioner")? };
         if partitioner == "round-robin" && shape.key.is_some() {
             return Err(options.invalid("sink.partitioner", "cannot be 'round-robin' for records that have keys"));
         }

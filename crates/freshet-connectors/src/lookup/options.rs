@@ -6,7 +6,7 @@ use freshet_data::Result;
 use freshet_expr::text;
 
 use super::reload::Schedule;
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, defaulted, ignored, optional};
 
 const INTERVAL: &str = "lookup.full-cache.periodic-reload.interval";
 const MODE: &str = "lookup.full-cache.periodic-reload.schedule-mode";
@@ -14,25 +14,32 @@ const TIME: &str = "lookup.full-cache.timed-reload.iso-time";
 const DAYS: &str = "lookup.full-cache.timed-reload.interval-in-days";
 
 pub(crate) const OPTIONS: &[OptionSpec] = &[
-    defaulted("lookup.cache", "NONE", "`NONE`, `PARTIAL` or `FULL`. Files and `upsert-kafka` are always `FULL`."),
-    defaulted("lookup.max-retries", "3", "Further tries when the store is out of reach, or a reload fails."),
-    defaulted("lookup.timeout", "30 s", "How long one request may take. `redis` and `http` have their own options."),
-    optional("lookup.async", "No effect: lookups are always asynchronous."),
-    optional("lookup.partial-cache.max-rows", "The most rows that a task caches. A missing key counts as one."),
-    optional("lookup.partial-cache.expire-after-write", "How long after it was fetched a key is fetched again."),
-    optional("lookup.partial-cache.expire-after-access", "How long a key stays cached without being used."),
+    defaulted("lookup.cache", "NONE", "`NONE`, `PARTIAL` or `FULL`. Files and `upsert-kafka` are always `FULL`.")
+        .one_of(&["NONE", "PARTIAL", "FULL"])
+        .usual(),
+    defaulted("lookup.max-retries", "3", "Further tries when the store is out of reach, or a reload fails.").number(),
+    defaulted("lookup.timeout", "30 s", "How long one request may take. `redis` and `http` have their own options.")
+        .duration(),
+    ignored("lookup.async", "No effect: lookups are always asynchronous."),
+    optional("lookup.partial-cache.max-rows", "The most rows that a task caches. A missing key counts as one.")
+        .number(),
+    optional("lookup.partial-cache.expire-after-write", "How long after it was fetched a key is fetched again.")
+        .duration(),
+    optional("lookup.partial-cache.expire-after-access", "How long a key stays cached without being used.").duration(),
     defaulted("lookup.partial-cache.cache-missing-key", "true", "Also cache that a key has no row."),
-    optional("lookup.cache.max-rows", "The older way to ask for a partial cache, of this many rows."),
-    defaulted("lookup.cache.ttl", "10 s", "With `lookup.cache.max-rows`: as `expire-after-write`."),
+    optional("lookup.cache.max-rows", "The older way to ask for a partial cache, of this many rows.").number(),
+    defaulted("lookup.cache.ttl", "10 s", "With `lookup.cache.max-rows`: as `expire-after-write`.").duration(),
     defaulted("lookup.cache.caching-missing-key", "true", "With `lookup.cache.max-rows`: as `cache-missing-key`."),
-    defaulted("lookup.full-cache.reload-strategy", "PERIODIC", "`PERIODIC` or `TIMED`."),
+    defaulted("lookup.full-cache.reload-strategy", "PERIODIC", "`PERIODIC` or `TIMED`.").one_of(&["PERIODIC", "TIMED"]),
     optional(
         INTERVAL,
         "The time between loads. By default a partial cache's `expire-after-write`, or else one load in each run.",
-    ),
-    defaulted(MODE, "FIXED_DELAY", "Count it from the end of a load, or with `FIXED_RATE` from its start."),
+    )
+    .duration(),
+    defaulted(MODE, "FIXED_DELAY", "Count it from the end of a load, or with `FIXED_RATE` from its start.")
+        .one_of(&["FIXED_DELAY", "FIXED_RATE"]),
     optional(TIME, "The time of day: `10:15` in the session's time zone, `10:15Z` or `10:15+07:00`."),
-    defaulted(DAYS, "1", "The days between timed loads."),
+    defaulted(DAYS, "1", "The days between timed loads.").number(),
 ];
 
 pub(crate) struct LookupOptions {

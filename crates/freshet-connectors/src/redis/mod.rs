@@ -14,30 +14,35 @@ use freshet_plan::{SinkTraits, Table};
 use self::server::Address;
 use crate::batching::{self, Batching};
 use crate::lookup::{Lookup, Searchable};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{Carrier, OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::payload::Payload;
 use crate::registry::{Connector, ConnectorSpec, Setting, Writable};
 use crate::{Sink, SinkId, certificates};
 
 const OPTIONS: &[OptionSpec] = &[
-    optional("host", "The server. Required."),
-    defaulted("port", "6379", "Its port."),
-    defaulted("redis-mode", "single", "Only `single`: no cluster or sentinel."),
-    defaulted("database", "0", "The database's number."),
+    optional("host", "The server.").required(),
+    defaulted("port", "6379", "Its port.").number().usual(),
+    defaulted("redis-mode", "single", "Only `single`: no cluster or sentinel.").one_of(&["single"]),
+    defaulted("database", "0", "The database's number.").number(),
     optional("username", "The user of an access control list."),
-    optional("password", "The password."),
+    optional("password", "The password.").usual(),
     defaulted("ssl", "false", "Use TLS. Any `ssl.*` option implies it."),
-    defaulted("timeout", "30 s", "How long connecting, or a pipeline of commands, may take."),
-    optional("command", "`set`, `hset` or `hmset`; or `get`, `hget` or `hmget`, which mean the same. Required."),
+    defaulted("timeout", "30 s", "How long connecting, or a pipeline of commands, may take.").duration(),
+    optional("command", "`set`, `hset` or `hmset`; or `get`, `hget` or `hmget`, which mean the same.")
+        .one_of(&["set", "hset", "hmset", "get", "hget", "hmget"])
+        .required(),
     optional("key-prefix", "Text that starts every key."),
-    optional("format", "For `set` and `hset`: the format in which one value holds all the other columns."),
-    optional("ttl", "Seconds until a key expires, counted from each write to it."),
-    optional("io.pool.size", "No effect."),
-    optional("event.pool.size", "No effect."),
+    optional("format", "For `set` and `hset`: the format in which one value holds all the other columns.")
+        .format_for(Carrier::Messages)
+        .usual(),
+    optional("ttl", "Seconds until a key expires, counted from each write to it.").number().only(Use::Sink),
+    ignored("io.pool.size", "No effect."),
+    ignored("event.pool.size", "No effect."),
 ];
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "redis",
+    uses: &[Use::Sink, Use::Lookup],
     options: &[OPTIONS, certificates::OPTIONS, &batching::options("1000", "10 ms")],
     configure: |table, options| Ok(Box::new(Redis::new(table, options)?)),
 };

@@ -36,7 +36,7 @@ pub(super) struct Server {
 
 impl Address {
     pub fn new(options: &Options<'_>) -> Result<Self> {
-        options.choice("redis-mode", &[("single", ())])?;
+        options.chosen("redis-mode")?;
         let database = options.number::<u32>("database", "a whole number", |_| true)?.unwrap_or_default();
         let mut login = RedisConnectionInfo::default().set_db(database.into()).set_skip_set_lib_name();
         if let Some(username) = options.text("username") {

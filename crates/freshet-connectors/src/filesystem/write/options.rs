@@ -113,7 +113,7 @@ impl Writing {
 }
 
 fn partition_time(table: &Table, options: &Options<'_>) -> Result<PartitionTime> {
-    options.choice("partition.time-extractor.kind", &[("default", ())])?;
+    options.chosen("partition.time-extractor.kind")?;
     let usable = |pattern| call("TO_TIMESTAMP", vec![literal::string(""), literal::string(pattern)]).is_ok();
     let formatter = |pattern| usable(pattern).then(|| literal::string(pattern));
     Ok(PartitionTime {

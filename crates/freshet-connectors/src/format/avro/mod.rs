@@ -21,13 +21,16 @@ use self::registry::Registry;
 use self::schema::Schema;
 use super::convert::check_types;
 use super::{Container, Format, FormatSpec, Messages, physical};
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Carrier, Options, Use, defaulted, optional};
 
 pub const SPEC: FormatSpec = FormatSpec {
     name: "avro",
+    carrier: None,
     options: &[&[
-        defaulted("codec", "snappy", "How files are compressed: `snappy`, `deflate`, `zstandard` or `null`."),
-        defaulted("encoding", "binary", "How messages are encoded: `binary` or `json`."),
+        defaulted("codec", "snappy", "How files are compressed: `snappy`, `deflate`, `zstandard` or `null`.")
+            .one_of(&["snappy", "deflate", "zstandard", "null"])
+            .only(Use::Sink),
+        defaulted("encoding", "binary", "How messages are encoded: `binary` or `json`.").one_of(&["binary", "json"]),
         defaulted("timestamp_mapping.legacy", "true", "Mark a `TIMESTAMP` as `timestamp-*`, not `local-timestamp-*`."),
         optional("schema", "The schema, in place of the one that the columns give."),
     ]],
@@ -40,12 +43,14 @@ pub const SPEC: FormatSpec = FormatSpec {
 
 pub const CONFLUENT: FormatSpec = FormatSpec {
     name: "avro-confluent",
+    carrier: Some(Carrier::Messages),
     options: &[registry::OPTIONS],
     configure: |fields, options| configure(fields, options, Framing::Registered(Registry::new(options)?.into()), false),
 };
 
 pub const DEBEZIUM: FormatSpec = FormatSpec {
     name: "debezium-avro-confluent",
+    carrier: Some(Carrier::Messages),
     options: &[registry::OPTIONS],
     configure: |fields, options| configure(fields, options, Framing::Registered(Registry::new(options)?.into()), true),
 };

@@ -18,23 +18,24 @@ use super::schema::Schema;
 use crate::certificates::Certificates;
 use crate::format::excerpt;
 use crate::http::client::{Client, ClientOptions};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::registry::Setting;
 use crate::runtime::RUNTIME;
 
 pub const OPTIONS: &[OptionSpec] = &[
-    optional("url", "The schema registry's URL, or several with commas between."),
+    optional("url", "The schema registry's URL, or several with commas between.").usual(),
     optional("subject", "Where the schema is registered. For Kafka, by default `<topic>-value` or `<topic>-key`."),
     optional("schema", "The schema, in place of the one that the columns give."),
-    defaulted("auto.register.schemas", "true", "If false, the schema must already be registered under the subject."),
+    defaulted("auto.register.schemas", "true", "If false, the schema must already be registered under the subject.")
+        .only(Use::Sink),
     optional("basic-auth.user-info", "`user:password`. They may also stand in the URL."),
     optional("basic-auth.credentials-source", "`USER_INFO` or `URL`. Whichever is given is used."),
     optional("bearer-auth.token", "A token."),
     optional("bearer-auth.credentials-source", "`STATIC_TOKEN`."),
     optional("ssl.truststore.location", "A PEM file of the certificates to trust, in place of the system's."),
     optional("ssl.keystore.location", "A PEM file with the client's certificate chain and unencrypted key."),
-    optional("ssl.truststore.password", "No effect."),
-    optional("ssl.keystore.password", "No effect."),
+    ignored("ssl.truststore.password", "No effect."),
+    ignored("ssl.keystore.password", "No effect."),
     optional("schema-registry.url", "The same as `url`."),
     optional("schema-registry.subject", "The same as `subject`."),
     optional("schema-registry.schema", "The same as `schema`."),

@@ -11,11 +11,12 @@ use freshet_plan::TableColumn;
 
 use super::lines::after_line;
 use super::{Cutter, Decoder, Encoded, Format, FormatSpec, Lines, MessageDecoder, MessageEncoder, Messages};
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Options, Use, defaulted, optional};
 use crate::registry::Setting;
 
 pub const SPEC: FormatSpec = FormatSpec {
     name: "csv",
+    carrier: None,
     options: &[&[
         defaulted("field-delimiter", ",", "The character between cells. `\\t` and `\\u0001` are understood."),
         defaulted("quote-character", "\"", "The character that encloses a cell."),
@@ -23,18 +24,22 @@ pub const SPEC: FormatSpec = FormatSpec {
         optional("escape-character", "The character that makes the next one plain."),
         optional("null-literal", "The text that stands for NULL."),
         defaulted("array-element-delimiter", ";", "The text between the members of an `ARRAY` or a `ROW`."),
-        defaulted("allow-comments", "false", "Skip lines that start with `#`."),
-        defaulted("ignore-parse-errors", "false", "Read a bad or missing value as NULL, and skip a broken row."),
-        defaulted("trim-spaces", "false", "Drop the spaces around cells that are not quoted."),
-        defaulted("empty-string-as-null", "false", "Read an empty cell as NULL in text columns too."),
-        defaulted("allow-trailing-comma", "true", "Allow a delimiter after a row's last cell."),
-        defaulted("ignore-trailing-unmappable", "false", "Drop the cells past the table's last column."),
+        defaulted("allow-comments", "false", "Skip lines that start with `#`.").only(Use::Source),
+        defaulted("ignore-parse-errors", "false", "Read a bad or missing value as NULL, and skip a broken row.")
+            .only(Use::Source),
+        defaulted("trim-spaces", "false", "Drop the spaces around cells that are not quoted.").only(Use::Source),
+        defaulted("empty-string-as-null", "false", "Read an empty cell as NULL in text columns too.").only(Use::Source),
+        defaulted("allow-trailing-comma", "true", "Allow a delimiter after a row's last cell.").only(Use::Source),
+        defaulted("ignore-trailing-unmappable", "false", "Drop the cells past the table's last column.")
+            .only(Use::Source),
         defaulted(
             "fail-on-missing-columns",
             "false",
             "With `ignore-parse-errors`, skip a short row instead of padding it.",
-        ),
-        defaulted("write-bigdecimal-in-scientific-notation", "true", "Write the decimal 100.00 as `1E+2`."),
+        )
+        .only(Use::Source),
+        defaulted("write-bigdecimal-in-scientific-notation", "true", "Write the decimal 100.00 as `1E+2`.")
+            .only(Use::Sink),
     ]],
     configure,
 };

@@ -17,24 +17,30 @@ pub use self::encode::write_json_rows;
 use self::encode::{JsonWriter, NullKeys};
 use super::render::Spelling;
 use super::{Cutter, Decoder, Encoded, Format, FormatSpec, Lines, MessageDecoder, MessageEncoder, Messages};
-use crate::options::{OptionSpec, Options, defaulted, optional};
+use crate::options::{OptionSpec, Options, Use, defaulted, ignored, optional};
 use crate::registry::Setting;
 
 const SHARED: &[OptionSpec] = &[
-    defaulted("ignore-parse-errors", "false", "Read a bad value as NULL, and skip a broken record."),
+    defaulted("ignore-parse-errors", "false", "Read a bad value as NULL, and skip a broken record.").only(Use::Source),
     defaulted(
         "timestamp-format.standard",
         "SQL",
         "How timestamps are written: `SQL` or `ISO-8601`. Both are always read.",
-    ),
-    defaulted("map-null-key.mode", "FAIL", "What writing a map's NULL key does: `FAIL`, `DROP` or `LITERAL`."),
-    defaulted("map-null-key.literal", "null", "The key that `LITERAL` writes."),
-    defaulted("encode.decimal-as-plain-number", "false", "Write the decimal 100.00 as it is, not as `1E+2`."),
-    defaulted("encode.ignore-null-fields", "false", "Leave out the fields that are NULL."),
+    )
+    .one_of(&["SQL", "ISO-8601"])
+    .only(Use::Sink),
+    defaulted("map-null-key.mode", "FAIL", "What writing a map's NULL key does: `FAIL`, `DROP` or `LITERAL`.")
+        .one_of(&["FAIL", "DROP", "LITERAL"])
+        .only(Use::Sink),
+    defaulted("map-null-key.literal", "null", "The key that `LITERAL` writes.").only(Use::Sink),
+    defaulted("encode.decimal-as-plain-number", "false", "Write the decimal 100.00 as it is, not as `1E+2`.")
+        .only(Use::Sink),
+    defaulted("encode.ignore-null-fields", "false", "Leave out the fields that are NULL.").only(Use::Sink),
 ];
 
 pub const SPEC: FormatSpec = FormatSpec {
     name: "json",
+    carrier: None,
     options: &[
         SHARED,
         &[
@@ -42,8 +48,9 @@ pub const SPEC: FormatSpec = FormatSpec {
                 "fail-on-missing-field",
                 "false",
                 "Fail if a column that is read has no key, instead of reading NULL.",
-            ),
-            defaulted("decode.json-parser.enabled", "true", "No effect."),
+            )
+            .only(Use::Source),
+            ignored("decode.json-parser.enabled", "No effect."),
         ],
     ],
     configure: |fields, options| configure(fields, options, None),
@@ -51,9 +58,11 @@ pub const SPEC: FormatSpec = FormatSpec {
 
 pub const DEBEZIUM: FormatSpec = FormatSpec {
     name: "debezium-json",
+    carrier: None,
     options: &[
         SHARED,
-        &[defaulted("schema-include", "false", "Records that are read have a `schema` and a `payload`.")],
+        &[defaulted("schema-include", "false", "Records that are read have a `schema` and a `payload`.")
+            .only(Use::Source)],
     ],
     configure: |fields, options| {
         configure(fields, options, Some(Envelope::Debezium { with_schema: options.flag("schema-include")? }))
@@ -62,11 +71,13 @@ pub const DEBEZIUM: FormatSpec = FormatSpec {
 
 pub const CANAL: FormatSpec = FormatSpec {
     name: "canal-json",
+    carrier: None,
     options: &[
         SHARED,
         &[
-            optional("database.include", "Read only records whose whole `database` matches this regular expression."),
-            optional("table.include", "The same for `table`."),
+            optional("database.include", "Read only records whose whole `database` matches this regular expression.")
+                .only(Use::Source),
+            optional("table.include", "The same for `table`.").only(Use::Source),
         ],
     ],
     configure: |fields, options| {
@@ -77,12 +88,14 @@ pub const CANAL: FormatSpec = FormatSpec {
 
 pub const MAXWELL: FormatSpec = FormatSpec {
     name: "maxwell-json",
+    carrier: None,
     options: &[SHARED],
     configure: |fields, options| configure(fields, options, Some(Envelope::Maxwell)),
 };
 
 pub const OGG: FormatSpec = FormatSpec {
     name: "ogg-json",
+    carrier: None,
     options: &[SHARED],
     configure: |fields, options| configure(fields, options, Some(Envelope::Ogg)),
 };

@@ -23,28 +23,37 @@ use self::write::Design;
 use super::convert::{Unit, check_types};
 use super::{ByteSource, Container, ContainerReader, ContainerWriter, Format, FormatSpec, Mark, Output, container};
 use crate::Wanted;
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Carrier, Options, Use, defaulted, ignored};
 use crate::registry::Setting;
 
 pub const SPEC: FormatSpec = FormatSpec {
     name: "parquet",
+    carrier: Some(Carrier::Files),
     options: &[&[
-        defaulted("compression", "SNAPPY", "`SNAPPY`, `ZSTD`, `GZIP`, `LZ4`, `LZ4_RAW` or `UNCOMPRESSED`."),
-        defaulted("compression.codec.zstd.level", "3", "From 1 to 22."),
+        defaulted("compression", "SNAPPY", "`SNAPPY`, `ZSTD`, `GZIP`, `LZ4`, `LZ4_RAW` or `UNCOMPRESSED`.")
+            .one_of(&["SNAPPY", "ZSTD", "GZIP", "LZ4", "LZ4_RAW", "UNCOMPRESSED"])
+            .only(Use::Sink),
+        defaulted("compression.codec.zstd.level", "3", "From 1 to 22.").number().only(Use::Sink),
         defaulted("utc-timezone", "false", "Convert between instants and wall times in UTC, not the session's zone."),
-        defaulted("write.int64.timestamp", "false", "Write timestamps as `INT64`, not `INT96`."),
-        defaulted("timestamp.time.unit", "micros", "What an `INT64` timestamp counts: `millis`, `micros` or `nanos`."),
-        defaulted("block.size", "128 MB", "End a row group at this size."),
-        defaulted("block.row.count.limit", "1048576", "End a row group at this many rows."),
-        defaulted("page.size", "1 MB", "End a page at this size."),
-        defaulted("page.row.count.limit", "20000", "End a page at this many rows."),
-        defaulted("enable.dictionary", "true", "Encode a column with a dictionary if its values repeat."),
-        defaulted("dictionary.page.size", "1 MB", "The largest dictionary."),
-        defaulted("bloom.filter.enabled", "false", "Write a Bloom filter for each column of each row group."),
-        defaulted("writer.version", "v1", "`v1` or `v2`, also spelled `PARQUET_1_0` and `PARQUET_2_0`."),
-        optional("batch-size", "No effect."),
-        optional("writer.max-padding", "No effect."),
-        optional("validation", "No effect."),
+        defaulted("write.int64.timestamp", "false", "Write timestamps as `INT64`, not `INT96`.").only(Use::Sink),
+        defaulted("timestamp.time.unit", "micros", "What an `INT64` timestamp counts: `millis`, `micros` or `nanos`.")
+            .one_of(&["millis", "micros", "nanos"])
+            .only(Use::Sink),
+        defaulted("block.size", "128 MB", "End a row group at this size.").size().only(Use::Sink),
+        defaulted("block.row.count.limit", "1048576", "End a row group at this many rows.").number().only(Use::Sink),
+        defaulted("page.size", "1 MB", "End a page at this size.").size().only(Use::Sink),
+        defaulted("page.row.count.limit", "20000", "End a page at this many rows.").number().only(Use::Sink),
+        defaulted("enable.dictionary", "true", "Encode a column with a dictionary if its values repeat.")
+            .only(Use::Sink),
+        defaulted("dictionary.page.size", "1 MB", "The largest dictionary.").size().only(Use::Sink),
+        defaulted("bloom.filter.enabled", "false", "Write a Bloom filter for each column of each row group.")
+            .only(Use::Sink),
+        defaulted("writer.version", "v1", "`v1` or `v2`, also spelled `PARQUET_1_0` and `PARQUET_2_0`.")
+            .one_of(&["v1", "v2", "PARQUET_1_0", "PARQUET_2_0"])
+            .only(Use::Sink),
+        ignored("batch-size", "No effect."),
+        ignored("writer.max-padding", "No effect."),
+        ignored("validation", "No effect."),
     ]],
     configure,
 };

@@ -16,24 +16,29 @@ use super::convert::{check_types, distinct_keys, rows_of};
 use super::{
     BadMessage, DecodedMessages, Encoded, Format, FormatSpec, MessageDecoder, MessageEncoder, Messages, physical,
 };
-use crate::options::{Options, defaulted, optional};
+use crate::options::{Carrier, Options, Use, defaulted, optional};
 use crate::registry::Setting;
 
 pub const SPEC: FormatSpec = FormatSpec {
     name: "protobuf",
+    carrier: Some(Carrier::Messages),
     options: &[&[
-        optional("schema-file", "A `.proto` file, or under any other name a descriptor set with its imports."),
+        optional("schema-file", "A `.proto` file, or under any other name a descriptor set with its imports.")
+            .required(),
         optional("import-paths", "More folders in which to find imports, with `;` between."),
         optional(
             "message-class-name",
             "The message: its Java class, such as `com.example.Shop$Order`, or its full name.",
-        ),
-        defaulted("ignore-parse-errors", "false", "Skip a message that cannot be read."),
-        defaulted("read-default-values", "false", "Read every absent field as its default, not as NULL."),
+        )
+        .required(),
+        defaulted("ignore-parse-errors", "false", "Skip a message that cannot be read.").only(Use::Source),
+        defaulted("read-default-values", "false", "Read every absent field as its default, not as NULL.")
+            .only(Use::Source),
         optional(
             "write-null-string-literal",
             "What is written for NULL text in an array or a map. By default, empty text.",
-        ),
+        )
+        .only(Use::Sink),
     ]],
     configure,
 };

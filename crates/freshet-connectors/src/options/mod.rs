@@ -1,5 +1,7 @@
 //! A table's `WITH` options. Each connector and format declares its own once, and reads them through that declaration.
 
+mod spec;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -9,24 +11,8 @@ use freshet_data::{Error, Result};
 pub use freshet_plan::parse_size;
 use freshet_plan::secret;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OptionSpec {
-    /// A `#` stands for a column's name.
-    pub name: &'static str,
-    pub default: Option<&'static str>,
-    pub description: &'static str,
-}
-
-pub(crate) const fn optional(name: &'static str, description: &'static str) -> OptionSpec {
-    OptionSpec { name, default: None, description }
-}
-
-pub(crate) const fn defaulted(name: &'static str, default: &'static str, description: &'static str) -> OptionSpec {
-    OptionSpec { name, default: Some(default), description }
-}
-
-/// Lists of declarations, some of which are shared.
-pub(crate) type Specs = &'static [&'static [OptionSpec]];
+pub use self::spec::{Carrier, Kind, OptionSpec, Use};
+pub(crate) use self::spec::{Specs, defaulted, ignored, optional};
 
 /// All of a table's options, and the keys that something has claimed.
 pub(crate) struct TableOptions<'a> {
@@ -97,13 +83,19 @@ impl<'a> Options<'a> {
         self.table.planning && self.text(name).is_some_and(|text| secret::REFERENCE.is_match(text))
     }
 
-    fn default(&self, name: &str) -> Option<&'static str> {
-        self.specs.iter().copied().flatten().find(|spec| spec.name == name).expect("a declared option").default
+    fn spec(&self, name: &str) -> &'static OptionSpec {
+        self.specs.iter().copied().flatten().find(|spec| spec.name == name).expect("a declared option")
+    }
+
+    /// Keeps declarations true to the code. A pattern of text, such as `properties.#`, stands for options of any kind.
+    fn check_kind(&self, name: &str, is_fit: impl Fn(Kind) -> bool) {
+        let kind = self.spec(name).kind;
+        debug_assert!(is_fit(kind) || (kind == Kind::Text && name.contains('#')), "\"{name}\" is declared as {kind:?}");
     }
 
     /// The value if it is known, or else the default.
     fn settled(&self, name: &str) -> Option<&'a str> {
-        if self.is_deferred(name) { self.default(name) } else { self.text(name) }
+        if self.is_deferred(name) { self.spec(name).default } else { self.text(name) }
     }
 
     /// The value, or else the default.
@@ -111,7 +103,7 @@ impl<'a> Options<'a> {
         let key = self.key(name);
         let value = self.table.values.get(&key).map(String::as_str);
         self.table.known.borrow_mut().insert(key);
-        value.or(self.default(name))
+        value.or(self.spec(name).default)
     }
 
     pub fn required(&self, name: &str) -> Result<&'a str> {
@@ -133,30 +125,47 @@ impl<'a> Options<'a> {
     }
 
     pub fn number<T: FromStr>(&self, name: &str, expected: &str, valid: impl Fn(&T) -> bool) -> Result<Option<T>> {
+        self.check_kind(name, |kind| kind == Kind::Number);
         self.parsed(name, expected, |text| text.trim().parse().ok().filter(valid))
     }
 
     pub fn flag(&self, name: &str) -> Result<bool> {
-        self.choice(name, &[("true", true), ("false", false)])
+        self.check_kind(name, |kind| kind == Kind::Flag);
+        self.select(name, &[("true", true), ("false", false)])
     }
 
-    /// The meaning of the value, which may be in any case.
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+    /// The declared choice that the value is.
+    pub fn chosen(&self, name: &str) -> Result<&'static str> {
+        let Kind::Choice(names) = self.spec(name).kind else { unreachable!("\"{name}\" is declared with choices") };
+        self.select(name, &names.iter().map(|&name| (name, name)).collect::<Vec<_>>())
+    }
+
+    /// The meaning of the value. There is one for each declared choice.
+    pub fn choice<T: Clone>(&self, name: &str, meanings: &[(&str, T)]) -> Result<T> {
+        let names = || meanings.iter().map(|(name, _)| name).collect::<BTreeSet<_>>();
+        self.check_kind(name, |kind| matches!(kind, Kind::Choice(declared) if names() == declared.iter().collect()));
+        self.select(name, meanings)
+    }
+
+    /// What the value names, which may be in any case.
+    pub fn select<T: Clone>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         self.required(name)?;
         let text = self.settled(name).ok_or_else(|| self.invalid(name, "shapes the plan, so it cannot be a secret"))?;
         let chosen = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(text.trim()));
-        chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
+        chosen.map(|(_, meaning)| meaning.clone()).ok_or_else(|| {
             let names: Vec<_> = choices.iter().map(|&(choice, _)| choice).collect();
             self.invalid(name, &format!("must be one of '{}', not '{text}'", names.join("', '"))).suggest(text, names)
         })
     }
 
     pub fn duration(&self, name: &str) -> Result<Option<Duration>> {
+        self.check_kind(name, |kind| kind == Kind::Duration);
         self.parsed(name, "a duration such as '30 s'", |text| freshet_plan::parse_duration(text).ok())
     }
 
     /// In bytes.
     pub fn size(&self, name: &str) -> Result<Option<u64>> {
+        self.check_kind(name, |kind| kind == Kind::Size);
         self.parsed(name, "a size such as '128 MB'", parse_size)
     }
 
