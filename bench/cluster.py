@@ -186,16 +186,22 @@ def two_workers(options: argparse.Namespace) -> Figure:
     return Figure("Throughput of two workers, over one process's", measured, "70%", alone / together >= 0.7)
 
 
-def many_jobs(options: argparse.Namespace) -> Figure:
+def start_many_jobs(nodes: Cluster) -> None:
+    """Returns once the jobs from job-0 to job-99 have each taken five checkpoints."""
+
     def healthy() -> int:
         jobs = nodes.json("jobs")
         return sum(job["state"] == "running" and (job["last_checkpoint"] or 0) >= 5 for job in jobs)
 
+    nodes.add_workers(2, slots=50)
+    for number in range(100):
+        nodes.submit(f"job-{number}", counting(10, "blackhole"), 1)
+    wait_until(lambda: healthy() == 100, every=1)
+
+
+def many_jobs(options: argparse.Namespace) -> Figure:
     with cluster(options.binary) as nodes:
-        nodes.add_workers(2, slots=50)
-        for number in range(100):
-            nodes.submit(f"job-{number}", counting(10, "blackhole"), 1)
-        wait_until(lambda: healthy() == 100, every=1)
+        start_many_jobs(nodes)
         restarts = sum(job["restarts"] for job in nodes.json("jobs"))
         memory = sum(node.resident_bytes() for node in nodes.workers + nodes.coordinators)
     measured = f"100, with {restarts} restarts, in {memory / 2**20:.0f} MiB"

@@ -23,18 +23,24 @@ def at_most(name: str, samples: list[float], limit: float) -> Figure:
     return Figure(name, measured, f"{limit} s", max(samples) <= limit)
 
 
+def parse_options(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """With --binary and --runs besides the parser's own."""
+    parser.add_argument("--binary", type=Path, default=BENCH.parent / "target/release/freshet")
+    parser.add_argument("--runs", type=int, default=3, help="default: %(default)s")
+    options = parser.parse_args()
+    if not options.binary.is_file():
+        parser.error(f"{options.binary} is missing; run scripts/setup, then cargo build --release")
+    return options
+
+
 def report(description: str, measurements: list[Callable[[argparse.Namespace], Figure]]) -> int:
     """Takes those of the measurements that the command line names, and returns the exit status."""
     by_name = {each.__name__: each for each in measurements}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(by_name)}; default: all")
-    parser.add_argument("--binary", type=Path, default=BENCH.parent / "target/release/freshet")
-    parser.add_argument("--runs", type=int, default=3, help="default: %(default)s")
-    options = parser.parse_args()
+    options = parse_options(parser)
     if unknown := set(options.names) - set(by_name):
         parser.error(f"there is no measurement named {unknown.pop()}")
-    if not options.binary.is_file():
-        parser.error(f"{options.binary} is missing; run scripts/setup, then cargo build --release")
     return show(by_name[name](options) for name in options.names or by_name)
 
 
