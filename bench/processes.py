@@ -48,6 +48,11 @@ class Node:
         for _ in self.process.stdout or ():
             self.printed.append(time.monotonic())
 
+    def listens(self) -> bool:
+        host, port = self.address.split(":")
+        with socket.socket() as probe:
+            return probe.connect_ex((host, int(port))) == 0
+
     def resident_bytes(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 

@@ -6,7 +6,7 @@ from playwright.sync_api import Page, expect
 
 from browser import sign_in
 from jobs import button, new_token, rows
-from processes import Cluster
+from processes import Cluster, wait_until
 
 
 def test_only_a_valid_token_signs_in_and_the_address_is_kept(visitor: Page, cluster: Cluster) -> None:
@@ -79,7 +79,7 @@ def test_a_lost_coordinator_is_announced_and_the_data_stays(page: Page) -> None:
 def test_a_standby_says_so_and_serves_once_it_leads(visitor: Page, cluster: Cluster) -> None:
     cluster.add_coordinator()
     leader, standby = cluster.coordinators
-    cluster.wait_for_port(standby)
+    wait_until(standby.listens)
     visitor.goto(f"http://{standby.address}/")
     visitor.get_by_label("Token").fill(cluster.token)
     visitor.keyboard.press("Enter")
