@@ -195,3 +195,56 @@ fn the_shell_goes_on_after_a_mistake() {
     assert_failed(&finished, 2, "nothing");
     assert_eq!(finished.stdout, "op\tview name\n+I\tv\nop\ts\n+I\t;\n");
 }
+
+#[test]
+fn a_bounded_job_shows_its_progress_on_a_terminal_and_nowhere_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!("{}{OUT}INSERT INTO copies SELECT n FROM numbers;", ENDLESS.replace("1000000000", "5999"));
+    fs::write(folder.path().join("job.sql"), script).unwrap();
+    let mut terminal = std::process::Command::new("script");
+    let line = format!("stty cols 100 rows 30; '{}' run job.sql", env!("CARGO_BIN_EXE_freshet"));
+    terminal.current_dir(folder.path()).env("TERM", "xterm").args([
+        "--quiet",
+        "--return",
+        "--command",
+        &line,
+        "/dev/null",
+    ]);
+    let (on_terminal, piped) = (Process::spawn(&mut terminal), command(folder.path(), &["run", "job.sql"], ""));
+    let screen = on_terminal.finish().succeeded().stdout;
+    assert!(regex::Regex::new(r" [1-9]\d%  [\d,]+ rows read").unwrap().is_match(&screen), "{screen}");
+    assert_eq!(piped.succeeded().stderr, "");
+}
+
+#[test]
+fn a_shell_completes_commands_and_their_options() {
+    let script = command(Path::new("."), &["completions", "bash"], "").succeeded().stdout;
+    let complete = |words: &str, index: usize| {
+        let ask = format!(
+            "COMP_WORDS=({words}); COMP_CWORD={index}; _freshet freshet ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}"
+        );
+        let input = format!("{script}\n{ask}; echo \"${{COMPREPLY[*]}}\"");
+        Process::with_input(&mut std::process::Command::new("bash"), &input).finish().succeeded().stdout
+    };
+    assert_eq!([complete("freshet subm", 1), complete("freshet run --stor", 2)], ["submit\n", "--storage\n"]);
+}
+
+#[test]
+fn every_command_and_option_has_help() {
+    let help = |path: &[String]| {
+        let arguments: Vec<_> = path.iter().map(String::as_str).chain(["-h"]).collect();
+        command(Path::new("."), &arguments, "").succeeded().stdout
+    };
+    let bare =
+        regex::Regex::new(r"(?m)^ +(--[a-z-]+( <\S+>)?|[<\[][A-Z_]+[>\]]\S*) *(\[.*\])?\n( {0,6}\S|\n|\z)").unwrap();
+    let mut paths = vec![Vec::new()];
+    while let Some(path) = paths.pop() {
+        let help = help(&path);
+        assert!(!bare.is_match(&help), "{help}");
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        paths.extend(names.map(|name| [path.clone(), vec![name.to_owned()]].concat()));
+    }
+    let version = command(Path::new("."), &["--version"], "").succeeded().stdout;
+    assert_eq!(version, concat!("freshet ", env!("CARGO_PKG_VERSION"), "\n"));
+}

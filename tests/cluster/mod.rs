@@ -1,6 +1,7 @@
 //! The cluster's commands, with real processes on loopback and a local folder as the storage.
 
 mod access;
+mod api;
 pub mod rig;
 mod upgrade;
 

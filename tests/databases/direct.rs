@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_connectors::{PathPolicy, Read, Registry, Source, Split, SplitReader, Wanted};
+use freshet_connectors::{PathPolicy, Read, Registry, RowOrder, Source, Split, SplitReader, Wanted};
 use freshet_data::{Field, Result, Scalar, TypeKind};
 use freshet_expr::Environment;
 use freshet_plan::{Table, TableColumn};
@@ -41,7 +41,7 @@ impl Tap {
         let wanted = Wanted { columns: &[0, 1, 2].map(TableColumn::Physical), ..Wanted::default() };
         let source = registry().open_source(&table(options), wanted, &Environment::default())?;
         let tap = |split| Self { source: source.clone(), split, reader: None, counts: BTreeMap::new(), changes: 0 };
-        Ok(source.splits(1)?.into_iter().map(tap).collect())
+        Ok(source.splits(1, RowOrder::Matters)?.into_iter().map(tap).collect())
     }
 
     #[track_caller]

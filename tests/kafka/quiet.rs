@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::task::{Wake, Waker};
 
-use freshet_connectors::{PathPolicy, Read, Registry, Wanted};
+use freshet_connectors::{PathPolicy, Read, Registry, RowOrder, Wanted};
 use freshet_plan::TableColumn;
 
 use super::*;
@@ -30,7 +30,7 @@ fn a_reader_is_woken_for_records_and_knows_its_lag() {
         let wanted = Wanted { columns: &[TableColumn::Physical(0)], ..Wanted::default() };
         let registry = Registry::new(PathPolicy::unrestricted());
         let source = registry.open_source(&numbers_table(&["n"], &options), wanted, &Default::default()).unwrap();
-        let mut split = source.splits(1).unwrap().remove(0);
+        let mut split = source.splits(1, RowOrder::Matters).unwrap().remove(0);
         let (mut reader, (alarm, rung)) = (source.open(&split).unwrap(), mpsc::channel());
         reader.wake_with(Waker::from(Arc::new(Alarm(alarm))));
         // It is asked again only when it has rung.

@@ -115,7 +115,7 @@ fn a_certificate_for_another_host_is_refused_unless_that_check_is_off() {
 
 #[test]
 fn a_store_outside_the_allowed_folders_is_not_opened() {
-    use freshet_connectors::{PathPolicy, Registry, Wanted};
+    use freshet_connectors::{PathPolicy, Registry, RowOrder, Wanted};
 
     let (allowed, other) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
     let cluster = Cluster::strict();
@@ -131,5 +131,5 @@ fn a_store_outside_the_allowed_folders_is_not_opened() {
     let registry = Registry::new(PathPolicy::restricted(&[allowed.path().into()], &[]).unwrap());
     let source =
         registry.open_source(&numbers_table(&["n"], &options), Wanted::default(), &Default::default()).unwrap();
-    assert!(source.splits(1).unwrap_err().message().contains("outside the folders"));
+    assert!(source.splits(1, RowOrder::Matters).unwrap_err().message().contains("outside the folders"));
 }

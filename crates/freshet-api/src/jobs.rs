@@ -50,6 +50,8 @@ pub struct JobStatus {
     pub workers: Vec<String>,
     pub restarts: u32,
     pub rows_read: u64,
+    /// Of a running job whose tables all end: about how much it has read since it last started, from 0 to 1.
+    pub progress: Option<f64>,
     /// By table: the records that have yet to be read, where the source can tell.
     pub lag: BTreeMap<String, u64>,
     /// By table: the limits that were set on the running job.

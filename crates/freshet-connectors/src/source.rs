@@ -58,13 +58,9 @@ pub struct Discovery {
 /// Each task opens one of its own, so its readers can share a connection. Any method may block for a bounded time.
 pub trait Source: Send + Sync {
     /// The splits at their start positions, in the order in which a single reader should take them. `parallelism` is
-    /// a hint, for a source that is free to choose how many it has.
-    fn splits(&self, parallelism: u32) -> Result<Vec<Split>>;
-
-    /// The same, for a source that can have more splits by giving up the order of its rows.
-    fn splits_for(&self, parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
-        self.splits(parallelism)
-    }
+    /// a hint, for a source that is free to choose how many it has, and `order` says whether it may have more by giving
+    /// up the order of its rows.
+    fn splits(&self, parallelism: u32, order: RowOrder) -> Result<Vec<Split>>;
 
     fn discovery(&self) -> Option<Discovery> {
         None
@@ -138,6 +134,11 @@ pub trait SplitReader: Send {
 
     /// Gives it, before the first read, a way to end a wait early.
     fn wake_with(&mut self, _waker: Waker) {}
+
+    /// About how much of the split lies before its position, from 0 to 1.
+    fn share_read(&self) -> f64 {
+        0.0
+    }
 
     /// How many records lie beyond its position, if it knows without asking.
     fn lag(&self) -> Option<u64> {

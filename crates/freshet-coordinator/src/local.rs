@@ -8,11 +8,11 @@ use freshet_plan::proto::{Goal, Join, WorkerCommand, WorkerEvent};
 use freshet_plan::{JobGraph, MAX_PARALLELISM};
 use freshet_upgrade::{Fitted, Report};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use crate::cluster::Cluster;
 use crate::history::History;
-use crate::job::{Input, Job, Request, check_parallelism};
+use crate::job::{Input, Job, Request, View, check_parallelism};
 use crate::manifest::{self, Plan};
 
 pub struct LocalJob {
@@ -25,6 +25,7 @@ pub struct LocalJob {
     pub stop_after_rows: Option<u64>,
     /// Whether to go on even if an edit of the query loses state.
     pub allow_state_loss: bool,
+    pub view: watch::Sender<View>,
     /// Closed when the job is over.
     pub commands: UnboundedSender<WorkerCommand>,
     pub events: UnboundedReceiver<WorkerEvent>,
@@ -56,7 +57,7 @@ pub async fn preview_locally(storage: &Storage, index: usize, graph: &JobGraph) 
 ///
 /// The state of an edited job is not touched until the new version has completed a checkpoint or listed a new source.
 pub async fn run_locally(local: LocalJob, stop: impl Future<Output = ()>) -> Result<Outcome> {
-    let LocalJob { storage, index, graph, parallelism, stop_after_rows, allow_state_loss, commands, mut events } =
+    let LocalJob { storage, index, graph, parallelism, stop_after_rows, allow_state_loss, view, commands, mut events } =
         local;
     let (folder, mut history) = open_history(&storage, index).await?;
     if let Some(stored) = &history.record().checkpoint {
@@ -80,6 +81,7 @@ pub async fn run_locally(local: LocalJob, stop: impl Future<Output = ()>) -> Res
     cluster.admit();
     let name = graph.settings.name.clone().unwrap_or_else(|| (index + 1).to_string());
     let mut job = Job::new(name, storage, folder, history, cluster.clone());
+    job.view = view;
     job.plans.1 = vec![Arc::new(Plan::new(graph)?)];
     (job.parallelism, job.stop_after_rows) = (Some(check_parallelism(parallelism)?), stop_after_rows);
 

@@ -165,6 +165,7 @@ impl Run {
         }
         let on_standby = self.plan.graph.sources().filter(|(node, _)| self.restored.nodes[*node].on_standby);
         status.on_standby = on_standby.map(|(_, source)| source.table.name.clone()).collect();
+        status.progress = self.share_read();
         status.workers = self.workers.iter().map(|worker| worker.address.to_string()).collect();
         let behind = self.progress.values().filter_map(|task| Some((task.watermark?, task.task))).min();
         if let Some((watermark, task)) = behind
@@ -173,6 +174,17 @@ impl Run {
             status.time_held_by = Some(table);
             status.watermark = jiff::Timestamp::from_millisecond(watermark).ok();
         }
+    }
+
+    /// Of what was left to read when the run began, if all of it ends.
+    fn share_read(&self) -> Option<f64> {
+        let graph = &self.plan.graph;
+        let readers = (0..).zip(&self.tasks).filter(|(_, task)| graph.is_read(task.chain));
+        let left = readers.map(|(task, _)| self.progress.get(&task)?.left).sum::<Option<f64>>();
+        let whole: f64 =
+            self.restored.nodes.iter().flat_map(|node| &node.splits).map(|split| split.size.max(1) as f64).sum();
+        let share = left.map_or(0.0, |left| (1.0 - left / whole.max(1.0)).max(0.0));
+        graph.sources().all(|(_, source)| source.bounded).then_some((share * 1e3).floor() / 1e3)
     }
 
     fn table_read_by(&self, task: u32) -> Option<String> {

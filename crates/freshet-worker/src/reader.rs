@@ -457,6 +457,7 @@ impl Input for Reader {
 
     fn report(&self, progress: &mut TaskProgress) {
         (progress.rows_read, progress.bad_records) = (self.rows_read, self.rejects.count);
+        progress.left = Some(self.splits.iter().map(Cursor::left).sum());
         progress.lag =
             self.splits.iter().filter_map(|cursor| cursor.reader.as_ref()?.lag()).reduce(u64::saturating_add);
     }

@@ -1,6 +1,6 @@
 //! `VALUES`, as a source with one split, so that it is read and checkpointed like any other.
 
-use freshet_connectors::{Read, Source, Split, SplitReader};
+use freshet_connectors::{Read, RowOrder, Source, Split, SplitReader};
 use freshet_data::{ChangeBatch, Error, Layout, Result, Scalar};
 use freshet_expr::{Environment, Evaluator, Expr};
 
@@ -26,7 +26,7 @@ impl Values {
 }
 
 impl Source for Values {
-    fn splits(&self, _parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         Ok(vec![Split { id: "VALUES".into(), size: self.rows.len() as u64, position: position(0) }])
     }
 

@@ -168,7 +168,7 @@ impl Worker {
         for chain in graph.chains.iter().filter(|chain| request.nodes.contains(&(chain.nodes[0] as u32))) {
             let node = chain.nodes[0];
             let (source, _) = self.source(&graph, node, time_uses[node], 1)?;
-            let splits = source.splits_for(chain.tasks(request.parallelism), orders[node]);
+            let splits = source.splits(chain.tasks(request.parallelism), orders[node]);
             let splits = splits.map_err(|error| error.context(name(&graph.nodes[node])))?;
             nodes[node].splits = splits.into_iter().zip(0..).map(|(split, order)| unread(split, order)).collect();
         }

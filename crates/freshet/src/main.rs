@@ -10,6 +10,7 @@ mod interrupt;
 mod local;
 mod modules;
 mod output;
+mod progress;
 mod runner;
 mod script;
 mod shell;
@@ -17,7 +18,7 @@ mod shell;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::diagnostic::Failure;
@@ -28,9 +29,18 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Plans and expressions are walked by recursion, and may be as deep as the planner's limits allow.
 const STACK_BYTES: usize = 64 << 20;
 
+const EXAMPLES: &str = "\
+Examples:
+  freshet run job.sql --storage state/     Run a script here; the same command continues it
+  freshet submit job.sql --name orders     Run it on the cluster that FRESHET_COORDINATOR names
+  freshet doctor orders                    Ask what is wrong with it
+  freshet help COMMAND                     See a command's options
+
+Exit status: 0 for success, 1 if the job or request failed, 2 if the SQL or the call is wrong.";
+
 /// A stream processor that runs Flink SQL
 #[derive(Parser)]
-#[command(name = "freshet", version)]
+#[command(name = "freshet", version, after_help = EXAMPLES, arg_required_else_help = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -43,7 +53,7 @@ struct Cli {
 enum Command {
     /// Run a script in this process
     Run(local::RunArgs),
-    /// Find every mistake in a script, without running it or connecting to anything
+    /// Find every mistake in a script, without running it or reading any table
     Check(script::ScriptArgs),
     /// Show the job graph of each job in a script
     Explain(script::ScriptArgs),
@@ -53,6 +63,12 @@ enum Command {
     Inspect(inspect::InspectArgs),
     #[command(flatten)]
     Cluster(cluster::Command),
+    /// Print a script with which a shell completes these commands
+    #[command(after_help = "Example:\n  freshet completions bash > ~/.local/share/bash-completion/completions/freshet")]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -64,6 +80,11 @@ impl Command {
             Self::Sql(args) => shell::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Cluster(command) => command.execute().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "freshet", &mut script);
+                output::write(&script)
+            }
         }
     }
 }

@@ -1,18 +1,22 @@
 //! Runs a script's jobs in this process: the coordinator's job driver and one worker, joined by channels.
 
+use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::sync::Arc;
 
 use freshet_connectors::{PathPolicy, Registry};
 pub use freshet_coordinator::Outcome;
-use freshet_coordinator::{LocalJob, probe, run_locally};
+use freshet_coordinator::{LocalJob, View, probe, run_locally};
 use freshet_data::Result;
 use freshet_net::Storage;
 use freshet_plan::{JobGraph, MAX_PARALLELISM};
 pub use freshet_worker::Results;
 use freshet_worker::{WorkDir, Worker, WorkerConfig};
 use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::watch;
 use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use crate::progress::Progress;
 
 pub struct RunnerOptions {
     /// A folder or a URL. Without it, state lives in a temporary folder that is removed with the [`Runner`].
@@ -58,6 +62,9 @@ impl Runner {
             results: Some(results),
         });
         let ((commands, received), (reports, events)) = (unbounded_channel(), unbounded_channel());
+        let (view, mut seen) = watch::channel(View::default());
+        // Results on the same terminal would be mixed up with it.
+        let progress = (!(graph.has_result() && io::stdout().is_terminal())).then(Progress::start);
         let job = LocalJob {
             storage: self.storage.clone(),
             index: self.jobs,
@@ -65,12 +72,18 @@ impl Runner {
             graph,
             stop_after_rows: self.options.stop_after_rows,
             allow_state_loss: self.options.allow_state_loss,
+            view,
             commands,
             events,
         };
         self.jobs += 1;
         let working = Arc::new(worker).obey(self.storage.clone(), UnboundedReceiverStream::new(received), reports);
-        tokio::join!(run_locally(job, stop), working).0
+        let showing = async {
+            while let (Some(progress), Ok(())) = (&progress, seen.changed().await) {
+                seen.borrow_and_update().status.iter().for_each(|status| progress.show(status));
+            }
+        };
+        tokio::join!(run_locally(job, stop), working, showing).0
     }
 }
 

@@ -27,7 +27,7 @@ use crate::database::{Address, Connection, Decoder, Dialect, Feed, Outlet, Outpu
 use crate::registry::{Connector, Readable, Setting};
 use crate::runtime::RUNTIME;
 use crate::source::{load, store};
-use crate::{PathPolicy, Source, Split, SplitReader, Wanted};
+use crate::{PathPolicy, RowOrder, Source, Split, SplitReader, Wanted};
 
 struct Cdc {
     address: Address,
@@ -170,7 +170,7 @@ impl Capture {
 }
 
 impl Source for Arc<Capture> {
-    fn splits(&self, _parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         Ok(vec![Split { id: "changes".into(), size: 1, position: store(&RUNTIME.block_on(self.start())?) }])
     }
 

@@ -17,7 +17,7 @@ use self::generator::{Draw, Generator};
 use crate::options::{Options, Use, defaulted, optional};
 use crate::registry::{Connector, ConnectorSpec, Readable, Setting};
 use crate::source::{load, store};
-use crate::{PathPolicy, Read, Source, Split, SplitReader, Wanted};
+use crate::{PathPolicy, Read, RowOrder, Source, Split, SplitReader, Wanted};
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "datagen",
@@ -99,7 +99,7 @@ struct Position {
 }
 
 impl Source for Datagen {
-    fn splits(&self, parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         let stride = u64::from(parallelism).min(self.rows.unwrap_or(u64::MAX));
         let split =
             |next| Split { id: format!("generator {next}"), size: 1, position: store(&Position { next, stride }) };
@@ -147,5 +147,9 @@ impl SplitReader for Reader {
 
     fn position(&self) -> Vec<u8> {
         store(&self.position)
+    }
+
+    fn share_read(&self) -> f64 {
+        self.table.rows.map_or(0.0, |rows| self.position.next as f64 / rows as f64)
     }
 }

@@ -18,7 +18,7 @@ use crate::database::sql::Key;
 use crate::database::{Cells, Chunk, Connection, Decoder, Dialect, Encoder, Feed, Outlet, Use};
 use crate::predicate::Predicate;
 use crate::source::{load, store};
-use crate::{Source, Split, SplitReader, Wanted};
+use crate::{RowOrder, Source, Split, SplitReader, Wanted};
 
 /// A task opens its next range whenever those before it have nothing yet, and a server takes only so many connections.
 const QUERIES_AT_ONCE: usize = 2;
@@ -136,7 +136,7 @@ impl Scan {
 }
 
 impl Source for Scan {
-    fn splits(&self, _parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         let split = |id, range| Split { id, size: 1, position: store(&Position { range, ..Position::default() }) };
         let Some(ranges) = self.ranges else { return Ok(vec![split("all rows".into(), None)]) };
         let ranges = ranges.cut(&self.table.columns).into_iter().zip(1..);

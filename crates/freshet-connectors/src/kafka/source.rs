@@ -23,7 +23,7 @@ use super::shape::Metadata;
 use super::topics::no_such_topic;
 use crate::registry::Setting;
 use crate::source::{load, store};
-use crate::{BadRecord, Discovery, Read, Source, Split, SplitReader};
+use crate::{BadRecord, Discovery, Read, RowOrder, Source, Split, SplitReader};
 
 /// How long a checkpoint's offsets are waited for. Their commit goes on after that.
 const COMMIT_WAIT: Duration = Duration::from_secs(3);
@@ -101,7 +101,7 @@ fn split(partition: Partition, offset: i64, end: Option<i64>) -> Split {
 }
 
 impl Source for KafkaSource {
-    fn splits(&self, _parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         let admin = self.admin()?;
         let partitions = self.table.topics.partitions(&admin, |name| Err(no_such_topic(name, &admin)))?;
         let ranges = self.range.fix(&partitions, &admin)?;

@@ -16,7 +16,7 @@ fn sequences_give_each_value_once_at_any_parallelism() {
     ];
     let scan = Scan::all(&generated(&[("r", row(&[("text", TEXT)])), ("n", INT)], &options));
     for parallelism in [1, 3, 20] {
-        let splits = scan.source.splits(parallelism).unwrap();
+        let splits = scan.source.splits(parallelism, RowOrder::Matters).unwrap();
         let mut rows: Vec<_> = splits.into_iter().flat_map(|split| scan.read(split, 2, true).unwrap()).collect();
         rows.sort();
         assert_eq!(rows, (0..7).map(|row| format!("({})|{}", row + 10, row - 2)).collect::<Vec<_>>());

@@ -59,7 +59,7 @@ fn a_changelogs_files_are_one_split() {
         &[("1", r#"{"type":"insert","data":{"n":1}}"#), ("2", ""), ("3", r#"{"type":"delete","data":{"n":1}}"#)],
     );
     let scan = Scan::all(&file_table(NUMBERED, root.path(), "maxwell-json", &[]));
-    assert_eq!(scan.source.splits(4).unwrap().len(), 1);
+    assert_eq!(scan.source.splits(4, RowOrder::Matters).unwrap().len(), 1);
     assert_eq!(scan.rows().unwrap(), ["1|NULL", "-D 1|NULL"]);
 }
 
@@ -85,7 +85,7 @@ fn a_file_may_be_corrected_only_past_the_position() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "1,a\nx,b\n").unwrap();
     let scan = Scan::all(&file_table(NUMBERED, file.path(), "csv", &[]));
-    let mut split = scan.source.splits(1).unwrap().remove(0);
+    let mut split = scan.source.splits(1, RowOrder::Matters).unwrap().remove(0);
     let mut reader = scan.source.open(&split).unwrap();
     reader.read(1).unwrap();
     split.position = reader.position();
@@ -141,11 +141,11 @@ fn a_restricted_job_cannot_follow_a_link_out() {
     let registry = Registry::new(PathPolicy::restricted(&[at("allowed")], &[]).unwrap());
     let table = |path| file_table(NUMBERED, &at(path), "csv", &[]);
     let source = registry.open_source(&table("allowed/in"), Wanted::default(), &environment()).unwrap();
-    let split = source.splits(1).unwrap().remove(0);
+    let split = source.splits(1, RowOrder::Matters).unwrap().remove(0);
 
     fs::remove_file(at("allowed/in/a.csv")).unwrap();
     std::os::unix::fs::symlink(at("private/b.csv"), at("allowed/in/a.csv")).unwrap();
-    assert_fails(source.splits(1), "outside the folders");
+    assert_fails(source.splits(1, RowOrder::Matters), "outside the folders");
     assert_fails(source.open(&split).unwrap().read(1).map(drop), "outside the folders");
     assert_eq!(registry.estimate_rows(&table("private")), None);
     let sink = registry
@@ -175,7 +175,7 @@ fn decoding_on_several_cores_changes_no_row_position_or_error() {
             .unwrap();
         let scan = Scan::all(&file_table(NUMBERED, file.path(), if json { "json" } else { "csv" }, &[]));
         let spread = || {
-            let (mut split, mut lines) = (scan.source.splits(1)?.remove(0), Vec::new());
+            let (mut split, mut lines) = (scan.source.splits(1, RowOrder::Matters)?.remove(0), Vec::new());
             loop {
                 let mut reader = scan.source.open(&split)?;
                 reader.spread_over(3);

@@ -20,7 +20,7 @@ use freshet_expr::text::{Style, ValueWriter};
 use freshet_expr::{Environment, Zone};
 use freshet_plan::{Connectors, Table, TableColumn};
 
-use crate::{PathPolicy, Read, Registry, Sink, SinkId, Source, Split, SplitReader, Wanted};
+use crate::{PathPolicy, Read, Registry, RowOrder, Sink, SinkId, Source, Split, SplitReader, Wanted};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -110,7 +110,8 @@ impl Scan {
     }
 
     fn read_splits(&self, max_rows: usize, reopen: bool) -> Result<Vec<String>> {
-        let splits = self.source.splits(1)?.into_iter().map(|split| self.read(split, max_rows, reopen));
+        let splits =
+            self.source.splits(1, RowOrder::Matters)?.into_iter().map(|split| self.read(split, max_rows, reopen));
         Ok(splits.collect::<Result<Vec<_>>>()?.concat())
     }
 

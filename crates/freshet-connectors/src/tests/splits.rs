@@ -64,10 +64,10 @@ fn a_large_file_of_blocks_is_divided_and_each_part_resumes() {
         sink.persist(&prepared).and_then(|()| sink.commit(&prepared)).unwrap();
 
         let scan = scan(&site, &table, &[]);
-        assert_eq!(scan.source.splits_for(3, RowOrder::Matters).unwrap().len(), 1);
+        assert_eq!(scan.source.splits(3, RowOrder::Matters).unwrap().len(), 1);
         let parts: Vec<_> = scan
             .source
-            .splits_for(3, RowOrder::Shows)
+            .splits(3, RowOrder::Shows)
             .unwrap()
             .into_iter()
             .map(|split| scan.read(split, 3000, true).unwrap())
@@ -99,8 +99,8 @@ fn text_is_divided_only_in_any_order_and_where_records_surely_start() {
         }
         site.put("file", content.trim_end());
         let scan = scan(&site, &numbered(format, options), &[]);
-        assert_eq!(scan.source.splits_for(4, RowOrder::Shows).unwrap().len(), 1);
-        let splits = scan.source.splits_for(4, RowOrder::Hidden).unwrap();
+        assert_eq!(scan.source.splits(4, RowOrder::Shows).unwrap().len(), 1);
+        let splits = scan.source.splits(4, RowOrder::Hidden).unwrap();
         assert_eq!(splits.len() > 1, seed % 3 != 2, "seed {seed}");
         let parts: Vec<_> = splits.into_iter().map(|split| scan.read(split, 90, true).unwrap()).collect();
         assert_eq!(parts.concat(), scan.read_splits(4096, false).unwrap(), "seed {seed}");
@@ -115,7 +115,7 @@ fn every_bad_record_is_told_with_its_line_and_bytes() {
         let line = |n| if is_bad(&n) { format!("x{n},a\r\n") } else { format!("{n},a\r\n") };
         site.put("file", (0..10_000).map(line).collect::<String>());
         let source = scan(&site, &numbered("csv", &[]), &[]).source;
-        let mut reader = source.open(&source.splits(1).unwrap()[0]).unwrap();
+        let mut reader = source.open(&source.splits(1, RowOrder::Matters).unwrap()[0]).unwrap();
         reader.spread_over(cores);
         let (mut good, mut bad) = (0, Vec::new());
         loop {
@@ -138,9 +138,9 @@ fn a_watched_folder_offers_every_file_and_gives_the_new_ones() {
         let (site, table) = (Site::new(in_bucket), numbered("csv", &[("source.monitor-interval", "1 s")]));
         assert!(!registry().source(&table).unwrap().bounded);
         let scan = scan(&site, &table, &[]);
-        assert_eq!(scan.source.splits(2).unwrap(), []);
+        assert_eq!(scan.source.splits(2, RowOrder::Matters).unwrap(), []);
         site.put("b", "1,b\n");
-        let first = scan.source.splits(2).unwrap().remove(0);
+        let first = scan.source.splits(2, RowOrder::Matters).unwrap().remove(0);
         for (path, rows) in [("a", "2,a\n"), (".c", "3,c\n")] {
             site.put(path, rows);
         }
@@ -156,7 +156,7 @@ fn a_watched_changelog_is_one_split_that_takes_each_file_once_and_in_order() {
     let (site, table) = (Site::new(false), numbered("maxwell-json", &[("source.monitor-interval", "1 h")]));
     let change = |file, kind, n| site.put(file, format!(r#"{{"type":"{kind}","data":{{"n":{n}}}}}"#));
     let scan = scan(&site, &table, &[]);
-    let [mut split] = scan.source.splits(2).unwrap().try_into().unwrap();
+    let [mut split] = scan.source.splits(2, RowOrder::Matters).unwrap().try_into().unwrap();
     let mut drain = || {
         let (mut reader, mut lines) = (scan.source.open(&split).unwrap(), Vec::new());
         while let Read::Batch(batch) = reader.read(10).unwrap() {

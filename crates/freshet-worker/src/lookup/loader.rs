@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_connectors::{Load, Read, Reload, Source, SplitReader};
+use freshet_connectors::{Load, Read, Reload, RowOrder, Source, SplitReader};
 use freshet_data::{ChangeBatch, Column, Error, ErrorKind, Layout, Result};
 use freshet_operators::{Lookups, Matches};
 use parking_lot::RwLock;
@@ -135,7 +135,7 @@ impl Thread {
 
     fn load(&self) -> Result<Held> {
         let table = RwLock::new(self.table.read().blank());
-        for split in self.source.splits(1)? {
+        for split in self.source.splits(1, RowOrder::Matters)? {
             let mut reader = self.source.open(&split)?;
             reader.wake_with(self.waiter.waker.clone());
             loop {
@@ -150,7 +150,8 @@ impl Thread {
     }
 
     fn follow(&self) -> Result<()> {
-        let (mut new, mut known, mut looked) = (self.source.splits(1)?, HashSet::new(), Instant::now());
+        let (mut new, mut known, mut looked) =
+            (self.source.splits(1, RowOrder::Matters)?, HashSet::new(), Instant::now());
         let interval = self.source.discovery().and_then(|discovery| discovery.interval);
         // Each with whether it has reached the end of its log at some time.
         let mut readers = Vec::new();

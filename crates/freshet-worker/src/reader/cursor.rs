@@ -70,6 +70,11 @@ impl Cursor {
         self.reader.as_ref().and_then(|reader| reader.place(row)).unwrap_or_else(|| self.state.id.clone())
     }
 
+    /// How much of its size has yet to be read.
+    pub fn left(&self) -> f64 {
+        self.state.size.max(1) as f64 * (1.0 - self.reader.as_ref().map_or(0.0, |reader| reader.share_read().min(1.0)))
+    }
+
     pub fn saved(&self) -> SplitState {
         let position = self.reader.as_ref().map_or_else(|| self.state.position.clone(), |reader| reader.position());
         SplitState { position, ..self.state.clone() }

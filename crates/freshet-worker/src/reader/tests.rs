@@ -1,4 +1,4 @@
-use freshet_connectors::{Discovery, SplitReader};
+use freshet_connectors::{Discovery, RowOrder, SplitReader};
 use freshet_data::{Field, TypeKind};
 use freshet_expr::Expr;
 use freshet_plan::proto::Barrier;
@@ -27,7 +27,7 @@ struct LogReader {
 }
 
 impl Source for Log {
-    fn splits(&self, _parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         Ok((0..self.splits.lock().len())
             .map(|id| Split { id: id.to_string(), size: 1, position: Vec::new() })
             .collect())
@@ -38,7 +38,7 @@ impl Source for Log {
     }
 
     fn discover(&self, is_new: &mut dyn FnMut(&str) -> bool) -> Result<Vec<Split>> {
-        Ok(self.splits(1)?.into_iter().filter(|split| is_new(&split.id)).collect())
+        Ok(self.splits(1, RowOrder::Matters)?.into_iter().filter(|split| is_new(&split.id)).collect())
     }
 
     fn open(&self, split: &Split) -> Result<Box<dyn SplitReader>> {
@@ -160,7 +160,7 @@ impl Rig {
 }
 
 fn listed(log: &Log) -> NodeState {
-    let splits = log.splits(1).unwrap().into_iter().map(|split| unread(split, 0)).collect();
+    let splits = log.splits(1, RowOrder::Matters).unwrap().into_iter().map(|split| unread(split, 0)).collect();
     NodeState { splits, watermark: START_OF_TIME, ..NodeState::default() }
 }
 

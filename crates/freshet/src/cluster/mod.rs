@@ -69,6 +69,7 @@ pub enum Command {
         job: JobArgs,
         /// A table with a scan.standby.table
         table: String,
+        /// Which of the two to read
         #[arg(value_parser = ["primary", "standby"])]
         to: String,
     },

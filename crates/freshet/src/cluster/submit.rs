@@ -12,6 +12,7 @@ use super::{Client, ClusterArgs, JobArgs};
 use crate::diagnostic::{self, Failure, note};
 use crate::modules;
 use crate::output::{self, OutputFormat};
+use crate::progress::Progress;
 use crate::script::{Script, ScriptArgs, Settings};
 
 #[derive(clap::Args)]
@@ -172,8 +173,13 @@ fn announce(what: &str, changed: Changed) {
 }
 
 async fn wait(client: &Client, name: &str) -> Result<()> {
+    let progress = Progress::start();
+    let has_ended = |status: &JobStatus| {
+        progress.show(status);
+        !status.state.is_active()
+    };
     loop {
-        match client.watch(name, |status| !status.state.is_active()).await {
+        match client.watch(name, has_ended).await {
             Ok(JobStatus { state: JobState::Finished, .. }) => return Ok(()),
             Ok(JobStatus { state, error, .. }) => {
                 let why = error.map(|error| format!(": {error}")).unwrap_or_default();

@@ -77,6 +77,11 @@ impl Part {
         self.range.clone().unwrap_or(0..self.file.size)
     }
 
+    /// About how many bytes it has once they are unpacked.
+    fn size(&self) -> u64 {
+        (self.bytes().end - self.bytes().start) * listing::expansion(&self.file)
+    }
+
     fn id(&self) -> String {
         match self.bytes().start {
             0 => self.file.path.clone(),
@@ -164,17 +169,13 @@ impl FileSource {
 fn split(parts: &[Part]) -> Split {
     Split {
         id: parts[0].id(),
-        size: parts.iter().map(|part| (part.bytes().end - part.bytes().start) * listing::expansion(&part.file)).sum(),
+        size: parts.iter().map(Part::size).sum(),
         position: store(&Position { parts: parts.iter().cloned().collect(), ..Position::default() }),
     }
 }
 
 impl Source for FileSource {
-    fn splits(&self, parallelism: u32) -> Result<Vec<Split>> {
-        self.splits_for(parallelism, RowOrder::Matters)
-    }
-
-    fn splits_for(&self, parallelism: u32, order: RowOrder) -> Result<Vec<Split>> {
+    fn splits(&self, parallelism: u32, order: RowOrder) -> Result<Vec<Split>> {
         match (self.0.table.monitor_interval, self.is_changelog()) {
             (Some(_), true) => {
                 let position = store(&Position { found: Some(BTreeSet::new()), ..Position::default() });

@@ -149,6 +149,12 @@ impl SplitReader for FileReader {
         store(&self.position)
     }
 
+    /// Only text tells it, and only a split of one part.
+    fn share_read(&self) -> f64 {
+        let Some(part) = self.position.parts.front().filter(|_| self.position.parts.len() == 1) else { return 0.0 };
+        self.position.progress.offset.saturating_sub(part.bytes().start) as f64 / part.size().max(1) as f64
+    }
+
     fn spread_over(&mut self, cores: usize) {
         self.cores = cores;
     }

@@ -23,7 +23,7 @@ const HASHED_BYTES: usize = 64;
 /// How far a file has been read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Progress {
-    offset: u64,
+    pub offset: u64,
     /// How many bytes before `offset` went into `hash`.
     hashed: usize,
     hash: u64,
