@@ -5,7 +5,9 @@
 
 mod binder;
 mod catalog;
+pub mod lineage;
 mod logical;
+mod parameters;
 mod planner;
 mod script;
 mod session;
@@ -14,11 +16,24 @@ mod syntax;
 mod tests;
 
 pub use binder::function_names;
+pub use catalog::text::short_name;
 use freshet_data::{Error, Span};
+pub use parameters::{Parameters, parameter_names};
 pub use planner::explain;
 pub use script::{MAX_SCRIPT_BYTES, Statement, is_complete, redact, split};
-pub use session::{Outcome, ReadModule, Rows, Session};
+pub use session::{
+    Action, Applied, Change, Definition, Edited, Kind, ListedColumn, ListedFunction, ListedObject, Listing, Outcome,
+    ReadModule, Rows, Session, SharedCatalog, User,
+};
 pub use syntax::needs_quotes;
+
+/// Whether the error is about a name that a shared catalog might have.
+pub fn is_unknown_name(error: &Error) -> bool {
+    let kinds = ["table", "function", "table function", "window function", "database", "catalog"];
+    let phrases = kinds.map(|kind| format!("unknown {kind} \""));
+    let others = ["there is no user function", "there is no table"];
+    phrases.iter().map(String::as_str).chain(others).any(|phrase| error.message().contains(phrase))
+}
 
 /// The same error, pointing somewhere else.
 fn relocate(error: &Error, span: Span) -> Error {

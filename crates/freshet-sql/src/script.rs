@@ -8,7 +8,7 @@ use std::sync::Arc;
 use freshet_data::{Error, Result, Span};
 use freshet_plan::secret;
 
-use crate::syntax;
+use crate::{Parameters, syntax};
 use crate::syntax::command::{Command, Ddl};
 use crate::syntax::function::FunctionBody;
 
@@ -23,6 +23,17 @@ pub struct Statement {
 }
 
 impl Statement {
+    /// Text that is known to be one statement, without a semicolon.
+    pub(crate) fn whole(text: &str) -> Self {
+        Self { script: text.into(), span: Span { start: 0, end: text.len() } }
+    }
+
+    /// Whether it is DDL, `USE`, `SET` or `RESET`, by its first word.
+    pub fn is_definition(&self) -> bool {
+        let first = pieces(self.text()).next().map_or("", |(_, span)| &self.text()[..span.end]);
+        ["CREATE", "REPLACE", "ALTER", "DROP", "USE", "SET", "RESET"].iter().any(|word| word.eq_ignore_ascii_case(first))
+    }
+
     /// From its first word to its last, without the semicolon.
     pub fn span(&self) -> Span {
         self.span
@@ -33,8 +44,8 @@ impl Statement {
     }
 
     /// The WebAssembly file that it names, and where, if it creates such a function.
-    pub fn module_file(&self) -> Option<(String, Span)> {
-        let command = self.text().to_ascii_uppercase().contains("WASM").then(|| syntax::parse(self, 0).ok())??;
+    pub fn module_file(&self, parameters: &Parameters) -> Option<(String, Span)> {
+        let command = self.text().to_ascii_uppercase().contains("WASM").then(|| syntax::parse(self, 0, parameters).ok())??;
         let Command::Ddl(Ddl::CreateFunction(create)) = command else { return None };
         let FunctionBody::Wasm { file, .. } = create.body else { return None };
         Some((file.text, file.span))
@@ -77,6 +88,11 @@ pub fn redact(script: &str) -> String {
         }
     }
     let mut hidden = misquoted_secrets(script);
+    if !hidden.is_empty() {
+        let parameters = crate::parameters::places(script);
+        let around = |span: &Span| parameters.get(parameters.partition_point(|place| place.span.end <= span.start));
+        hidden.retain(|span| around(span).is_none_or(|place| place.span.start > span.start));
+    }
     for pair in strings.windows(2).filter(|pair| pair[1].1) {
         let (key, value) = (pair[0].0, pair[1].0);
         let text = &script[value.start + 1..value.end];

@@ -8,6 +8,7 @@ use freshet_plan::{
 
 use super::Binder;
 use super::table::at_option;
+use crate::catalog::is_stored;
 use crate::syntax::ast::{Name, Path};
 use crate::syntax::command::{Options, TableDefinition};
 
@@ -30,7 +31,8 @@ impl Binder<'_> {
     /// The table that is named at `place`, to be written to.
     fn named_sink(&mut self, name: &str, place: Span, span: Span) -> Result<Table> {
         let path = path_in_option(name, place);
-        let definition = self.catalog.table(&path)?;
+        let (definition, used) = self.catalog.used_table(&path)?;
+        self.uses.side_output(used, &definition);
         let table = self.schema(&path.last().text, &definition)?.table;
         self.connectors.sink(&table).map_err(|error| at_option(error, &definition.options, span))?;
         Ok(table)
@@ -44,7 +46,9 @@ impl Binder<'_> {
         span: Span,
     ) -> Result<Option<Standby>> {
         for name in self.settings.standby_tables.iter().flatten() {
-            let named = self.catalog.table(&path_in_option(name, span)).and_then(|named| {
+            // The setting is the script's, even if `span` is in a shared view.
+            let place = if is_stored(span) { Span::default() } else { span };
+            let named = self.catalog.table(&path_in_option(name, place)).and_then(|named| {
                 let missing = || Error::invalid(format!("table \"{name}\" has no \"{STANDBY_OPTION}\"")).at(span);
                 named.options.get(STANDBY_OPTION).map(drop).ok_or_else(missing)
             });
@@ -52,7 +56,8 @@ impl Binder<'_> {
         }
         let Some((name, place)) = definition.options.get(STANDBY_OPTION) else { return Ok(None) };
         let path = path_in_option(name, *place);
-        let other_definition = self.catalog.table(&path)?;
+        let (other_definition, used) = self.catalog.used_table(&path)?;
+        self.uses.standby(used, &other_definition);
         let options = self.schema(&path.last().text, &other_definition)?.table.options;
         let traits = self.connectors.source(table).map_err(|error| at_option(error, &definition.options, span))?;
         let other = Table { options, ..table.clone() };
@@ -86,6 +91,6 @@ fn says(options: &Options, key: &str, value: &str) -> bool {
 }
 
 /// The table that an option's value names, as in `db.orders`.
-fn path_in_option(value: &str, span: Span) -> Path {
+pub fn path_in_option(value: &str, span: Span) -> Path {
     Path(value.split('.').map(|part| Name { text: part.trim().trim_matches('`').into(), span }).collect())
 }

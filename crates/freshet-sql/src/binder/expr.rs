@@ -74,7 +74,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn condition(&mut self, rows: &mut Rows, expr: &ast::Expr) -> Result<Expr> {
-        let condition = self.expr(rows, expr)?;
+        let condition = self.expr_as(rows, expr, &TypeKind::Boolean)?;
         match &condition.ty.kind {
             TypeKind::Boolean => Ok(condition),
             TypeKind::Null => freshet_expr::cast(condition, &TypeKind::Boolean),
@@ -94,7 +94,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn whole_number(&mut self, expr: &ast::Expr, what: &str, least: i64) -> Result<i64> {
-        let value = self.constant(expr, what)?;
+        let value = self.constant_as(expr, what, &TypeKind::BigInt)?;
         match value.as_literal() {
             Some(&Scalar::Int(number)) if value.ty.kind.is_integer() && number >= least => Ok(number),
             _ => Err(Error::invalid(format!("{what} must be a whole number, {least} or more")).at(expr.span)),
@@ -129,10 +129,11 @@ impl Binder<'_> {
         match &expr.kind {
             ExprKind::Path(path) => column(rows, path),
             ExprKind::Literal(value) => Ok(value.clone()),
+            ExprKind::Parameter(parameter) => Ok(parameter.text()),
             ExprKind::Operator("GROUPING SETS" | "GROUP BY DISTINCT", _) => {
                 Err(Error::invalid("this belongs at the start of GROUP BY"))
             }
-            ExprKind::Operator(name, args) => call(name, self.exprs(rows, args)?),
+            ExprKind::Operator(name, args) => self.built_in(rows, name, args),
             ExprKind::Call(function) => self.scalar_call(rows, function),
             ExprKind::Cast { value, to, lenient } => {
                 let value = self.expr(rows, value)?;
@@ -186,7 +187,8 @@ impl Binder<'_> {
         let size = size(value);
         let test = |member: &ast::Expr| {
             self.repeat(size, member.span)?;
-            call(comparison, vec![value.clone(), self.expr(rows, member)?]).map_err(|error| error.at(member.span))
+            call(comparison, vec![value.clone(), self.expr_as(rows, member, &value.ty.kind)?])
+                .map_err(|error| error.at(member.span))
         };
         Ok(Expr::or(members.iter().map(test).collect::<Result<Vec<_>>>()?))
     }
@@ -205,7 +207,8 @@ impl Binder<'_> {
         if values.len() > 1 && !matches!(comparison, "=" | "<>") {
             return Err(unsupported(format!("{comparison} between rows")));
         }
-        let values = self.exprs(rows, values)?;
+        let values = values.iter().zip(set.fields()).map(|(value, field)| self.expr_as(rows, value, &field.ty.kind));
+        let values = values.collect::<Result<Vec<_>>>()?;
         let members = set.columns().into_iter().map(|member| member.remap(|position| position + rows.plan.width()));
         let tests = values.into_iter().zip(members).map(|(value, member)| call(comparison, vec![value, member]));
         let tests = tests.collect::<Result<Vec<_>>>()?;
@@ -218,7 +221,7 @@ impl Binder<'_> {
             let error = Error::invalid(format!("a window function cannot be used in {clause}"));
             return Err(error.with_hint("work it out in a subquery, or filter on it with QUALIFY"));
         }
-        if self.is_aggregate(name) {
+        if self.is_aggregate(&function.name) {
             let error = Error::invalid(format!("the aggregate {name} cannot be used in {clause}"));
             let hint = if clause == "WHERE" { "use HAVING" } else { "work it out in a subquery" };
             return Err(error.with_hint(hint));
@@ -232,13 +235,13 @@ impl Binder<'_> {
         if window::SHAPES.contains(&name) {
             return Err(Error::invalid(format!("{name} is a window, not a value")).with_hint("use it in FROM"));
         }
-        if self.catalog.functions.get(name).is_some() {
+        if self.catalog.function(&function.name).is_some() {
             return self.user_call(rows, function, FunctionKind::Scalar);
         }
         if !freshet_expr::is_function(name) && !["CURRENT_DATABASE", "SOURCE_WATERMARK"].contains(&name) {
             let error = Error::invalid(format!("unknown function \"{name}\"")).at(function.name.span);
             return Err(
-                error.suggest(name, self.catalog.functions.names().chain(super::function_names().iter().copied()))
+                error.suggest(name, self.catalog.function_names().chain(super::function_names().iter().copied()))
             );
         }
         check_plain(function)?;
@@ -249,7 +252,7 @@ impl Binder<'_> {
             "SOURCE_WATERMARK" => {
                 Err(unsupported(name).with_hint("no connector has watermarks of its own; write one as an expression"))
             }
-            _ => call(name, self.exprs(rows, &function.args)?),
+            _ => self.built_in(rows, name, &function.args),
         }
     }
 }

@@ -99,19 +99,26 @@ impl Binder<'_> {
         let (key, object) = catalog
             .find(path, &self.database)
             .map_err(|error| error.suggest(&path.last().text, self.with.iter().map(|named| named.name.as_str())))?;
+        let used = catalog.used(path, &key, &object);
         let plan = match &*object {
-            Object::Table(table) => self.scan(&key[2], table, options, path.span())?,
-            Object::View(view) => only_tables().and_then(|()| self.stored_view(&key, view, path.span()))?,
+            Object::Table(table) => {
+                self.scan(&key[2], table, options, path.span()).inspect(|scan| self.uses.scan(scan, used, table))?
+            }
+            Object::View(view) => {
+                self.uses.views.insert(used);
+                only_tables().and_then(|()| self.stored_view(&key, view, path.span()))?
+            }
         };
         Ok((plan, key.into()))
     }
 
     /// Binds a view against today's catalog, under the columns that it had when it was made.
     pub fn stored_view(&mut self, key: &Key, view: &View, span: Span) -> Result<Plan> {
-        match self.views.get(key) {
+        let id = std::sync::Arc::as_ptr(&view.query).addr();
+        match self.views.get(&id) {
             Some(Some(plan)) => return Ok(plan.clone()),
             Some(None) => return Err(Error::invalid(format!("view \"{}\" reads itself", key[2])).at(span)),
-            None => self.views.insert(key.clone(), None),
+            None => self.views.insert(id, None),
         };
         let around = (std::mem::replace(&mut self.database, view.database.clone()), std::mem::take(&mut self.with));
         let plan = self.query(&view.query.tree, None).and_then(|plan| {
@@ -125,9 +132,9 @@ impl Binder<'_> {
             Ok(project(plan, columns, span))
         });
         (self.database, self.with) = around;
-        self.views.remove(key);
+        self.views.remove(&id);
         let plan = plan.map_err(|error| in_view(error, &key[2], span))?;
-        self.views.insert(key.clone(), Some(plan.clone()));
+        self.views.insert(id, Some(plan.clone()));
         Ok(plan)
     }
 }

@@ -36,8 +36,7 @@ struct Keys {
 /// Whether it is a call that makes its query an aggregation.
 pub fn reads_group(binder: &Binder, expr: &ast::Expr) -> bool {
     expr.as_call().is_some_and(|call| {
-        call.over.is_none()
-            && (binder.is_aggregate(&call.name.text) || window::shape_of_property(&call.name.text).is_some())
+        call.over.is_none() && (binder.is_aggregate(&call.name) || window::shape_of_property(&call.name.text).is_some())
     })
 }
 
@@ -70,7 +69,7 @@ impl Binder<'_> {
                 let value = self.grouping_function(&mut rows, written, &keys, &sets, set_column);
                 rows.aliases = None;
                 value
-            } else if self.is_aggregate(&written.name.text) {
+            } else if self.is_aggregate(&written.name) {
                 self.aggregate(&mut rows, written, never_empty).and_then(|aggregate| {
                     let position = *results.entry(aggregate.clone()).or_insert_with(|| {
                         aggregates.push(aggregate.clone());

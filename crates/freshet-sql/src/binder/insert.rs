@@ -7,8 +7,8 @@ use freshet_expr::{Expr, assign, cast};
 use freshet_plan::{Table, WRITTEN_METADATA};
 
 use super::scope::{check_distinct, unknown};
-use super::table::{at_option, with_options};
-use super::{Binder, count, hints, project};
+use super::table::at_option;
+use super::{Binder, count, hints, parameter, project};
 use crate::logical::{Plan, Sink};
 use crate::syntax::ast::{self, Body, Item, Name, Path, Query};
 use crate::syntax::command::{ColumnKind, Insert, TableDefinition};
@@ -16,7 +16,9 @@ use crate::syntax::command::{ColumnKind, Insert, TableDefinition};
 impl Binder<'_> {
     pub fn insert(&mut self, insert: &Insert) -> Result<Sink> {
         let Insert { overwrite, table: path, hints, partition, columns, query } = insert;
-        let definition = with_options(&self.catalog.table(path)?, hints::options(hints)?);
+        let (definition, used) = self.catalog.used_table(path)?;
+        let definition = definition.with_options(hints::options(hints)?)?;
+        self.uses.inserts.push(used);
         let input = self.result(query)?;
         let mut sink = self.sink(path, &definition, partition, columns, input, query)?;
         if let freshet_plan::Sink::Table(table) = &mut sink.target {
@@ -36,7 +38,7 @@ impl Binder<'_> {
                 values.clear();
                 break;
             };
-            let value = cast(self.constant(written, "a partition's value")?, &ty.kind)?;
+            let value = cast(self.constant_as(written, "a partition's value", &ty.kind)?, &ty.kind)?;
             values.push(self.fold(&value));
         }
         table.set_overwrite(&values);
@@ -86,7 +88,8 @@ impl Binder<'_> {
                     Error::invalid(format!("\"{}\" is not a partition key of \"{path}\"", name.text)).at(name.span)
                 );
             }
-            let value = cast(self.constant(written, "a partition's value")?, &table.columns[position].ty.kind);
+            let kind = &table.columns[position].ty.kind;
+            let value = cast(self.constant_as(written, "a partition's value", kind)?, kind);
             values[position] = Some(value.map_err(|error| error.at(written.span))?);
         }
         let targets: Vec<_> = match listed {
@@ -104,7 +107,8 @@ impl Binder<'_> {
         }
         for (index, position) in targets.into_iter().enumerate() {
             let Field { name, ty } = &table.columns[position];
-            let value = assign(input.column(index), &ty.kind);
+            let given = parameter::typed_column(query, index, input.width(), &ty.kind).transpose()?;
+            let value = assign(given.unwrap_or_else(|| input.column(index)), &ty.kind);
             let place = column_span(query, index, input.width());
             values[position] = Some(value.map_err(|error| error.context(format!("column \"{name}\"")).at(place))?);
         }

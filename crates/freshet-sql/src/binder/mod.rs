@@ -13,6 +13,7 @@ mod insert;
 mod join;
 mod lookup_hint;
 mod over;
+mod parameter;
 mod pattern;
 mod query;
 mod scope;
@@ -25,6 +26,7 @@ mod window;
 use std::collections::HashMap;
 
 pub use aggregate::function_names;
+pub use companions::path_in_option;
 use freshet_data::{Error, Result, Span};
 use freshet_expr::Expr;
 use freshet_plan::Connectors;
@@ -32,7 +34,8 @@ pub use scope::check_distinct;
 pub use table::{Schema, at_option};
 pub use user::is_built_in;
 
-use crate::catalog::{Catalog, Key};
+use crate::catalog::Catalog;
+use crate::lineage::Uses;
 use crate::logical::{Plan, split_position};
 use crate::planner::PlanSettings;
 use crate::syntax::MAX_NESTING;
@@ -50,8 +53,10 @@ pub struct Binder<'a> {
     /// Where names without a database are looked for: the session's, or that of the view being read.
     database: [String; 2],
     with: Vec<query::Named>,
-    /// Each view is bound once. `None` while that is under way.
-    views: HashMap<Key, Option<Plan>>,
+    /// Each view is bound once, and known by the address of its query. `None` while that is under way.
+    views: HashMap<usize, Option<Plan>>,
+    /// What has been named so far.
+    pub uses: Uses,
     nesting: usize,
     repeated_work: usize,
 }
@@ -59,7 +64,17 @@ pub struct Binder<'a> {
 impl<'a> Binder<'a> {
     pub fn new(catalog: &'a Catalog, connectors: &'a dyn Connectors, settings: &'a PlanSettings) -> Self {
         let (database, with, views) = (catalog.current().clone(), Vec::new(), HashMap::new());
-        Self { catalog, connectors, settings, database, with, views, nesting: 0, repeated_work: 0 }
+        Self {
+            catalog,
+            connectors,
+            settings,
+            database,
+            with,
+            views,
+            uses: Uses::default(),
+            nesting: 0,
+            repeated_work: 0,
+        }
     }
 
     fn fold(&self, expr: &Expr) -> Expr {

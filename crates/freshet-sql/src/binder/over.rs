@@ -112,7 +112,7 @@ impl Binder<'_> {
         let order = window.order.iter().map(|key| Ok((self.expr(rows, &key.expr)?, sort_order(key))));
         let keys = Keys { partition, order: order.collect::<Result<_>>()? };
         let name = call.name.text.as_str();
-        if self.is_aggregate(name) {
+        if self.is_aggregate(&call.name) {
             let frame = self.frame(window.frame, &keys.order)?;
             return Ok(WindowCall { keys, function: Function::Aggregate(self.aggregate(rows, call, false)?, frame) });
         }

@@ -39,8 +39,7 @@ fn reads_rows(binder: &Binder, expr: &ast::Expr) -> bool {
     match &expr.kind {
         ExprKind::Path(path) => path.0.len() > 1 || !freshet_expr::is_bare_function(&path.last().text),
         ExprKind::Call(call) => {
-            call.over.is_none()
-                && (NAVIGATION.contains(&call.name.text.as_str()) || binder.is_aggregate(&call.name.text))
+            call.over.is_none() && (NAVIGATION.contains(&call.name.text.as_str()) || binder.is_aggregate(&call.name))
         }
         _ => false,
     }
@@ -195,7 +194,7 @@ impl Binder<'_> {
 
     fn navigation(&mut self, matcher: &mut Matcher, written: &Call) -> Result<Expr> {
         let name = written.name.text.as_str();
-        if self.is_aggregate(name) {
+        if self.is_aggregate(&written.name) {
             if written.distinct || written.filter.is_some() || !written.order.is_empty() {
                 return Err(unsupported("DISTINCT, FILTER or ORDER BY in a pattern's aggregate"));
             }

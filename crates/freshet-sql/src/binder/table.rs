@@ -7,6 +7,7 @@ use freshet_plan::{Table, TableColumn};
 use super::Binder;
 use super::expr::{Rows, one_row};
 use super::scope::{Scope, check_distinct, unknown};
+use crate::catalog::is_stored;
 use crate::logical::{Plan, Scan};
 use crate::syntax::ast::{self, Name};
 use crate::syntax::command::{Column, ColumnKind, Options, TableDefinition, Watermark};
@@ -144,7 +145,7 @@ impl Binder<'_> {
         hinted: Options,
         span: Span,
     ) -> Result<Plan> {
-        let mut definition = with_options(definition, hinted);
+        let mut definition = definition.with_options(hinted)?;
         if !self.settings.job.batch {
             read_event_time_in_milliseconds(&mut definition);
         }
@@ -183,17 +184,12 @@ fn read_event_time_in_milliseconds(definition: &mut TableDefinition) {
     }
 }
 
-pub fn with_options(definition: &TableDefinition, hinted: Options) -> TableDefinition {
-    let mut definition = definition.clone();
-    definition.options.extend(hinted);
-    definition
-}
-
 /// Points a connector's error at the option that it names, or else at the use of the table.
 pub fn at_option(error: Error, options: &Options, span: Span) -> Error {
     let mention =
         |(key, (_, span)): (&String, &(String, Span))| Some((error.message().find(&format!("\"{key}\""))?, *span));
-    let place = options.iter().filter_map(mention).min_by_key(|(offset, _)| *offset).map_or(span, |(_, span)| span);
+    let in_script = options.iter().filter(|(_, (_, place))| !is_stored(*place));
+    let place = in_script.filter_map(mention).min_by_key(|(offset, _)| *offset).map_or(span, |(_, span)| span);
     error.at(place)
 }
 

@@ -42,14 +42,15 @@ pub fn is_built_in(name: &str) -> bool {
 }
 
 impl Binder<'_> {
-    pub(super) fn is_aggregate(&self, name: &str) -> bool {
-        aggregate::is_aggregate(name) || self.catalog.functions.is(name, FunctionKind::Aggregate)
+    pub(super) fn is_aggregate(&self, name: &ast::Name) -> bool {
+        aggregate::is_aggregate(&name.text)
+            || self.catalog.function(name).is_some_and(|function| function.kind == FunctionKind::Aggregate)
     }
 
     /// Whether it is `UNNEST` or a table function: rows that are made from values, which may be those on its left.
     pub(super) fn is_collection(&self, source: &Source) -> bool {
         match &source.kind {
-            SourceKind::Function(call) => self.catalog.functions.get(&call.name.text).is_some(),
+            SourceKind::Function(call) => self.catalog.function(&call.name).is_some(),
             kind => matches!(kind, SourceKind::Unnest { .. }),
         }
     }
@@ -86,7 +87,8 @@ impl Binder<'_> {
 
     /// `kind` is the kind of function that can stand where the call does.
     pub(super) fn user_call(&mut self, rows: &mut Rows, written: &Call, kind: FunctionKind) -> Result<Expr> {
-        let function = self.catalog.functions.find(&written.name)?;
+        let function = self.catalog.find_function(&written.name)?;
+        let body = function.body.as_ref().map_err(|error| error.clone().at(written.name.span))?;
         if function.kind != kind {
             let error = match function.kind {
                 FunctionKind::Table => Error::invalid(format!("{} gives a table, not a value", function.name))
@@ -97,7 +99,7 @@ impl Binder<'_> {
         }
         check_plain(written)?;
         let args = self.user_arguments(rows, function, written)?;
-        match &function.body {
+        match body {
             Body::Wasm { function, result, .. } => Ok(function.call(args, result.clone())),
             Body::Sql(body) => self.inline(body, &args, written),
         }
@@ -109,8 +111,8 @@ impl Binder<'_> {
         rows: &mut Rows,
         written: &Call,
     ) -> Result<Option<(AggregateFunction, Vec<Expr>, SqlType)>> {
-        let Some(defined @ Function { body: Body::Wasm { function, result, .. }, .. }) =
-            self.catalog.functions.get(&written.name.text)
+        let Some(defined @ Function { body: Ok(Body::Wasm { function, result, .. }), .. }) =
+            self.catalog.function(&written.name)
         else {
             return Ok(None);
         };
@@ -120,8 +122,9 @@ impl Binder<'_> {
 
     fn user_arguments(&mut self, rows: &mut Rows, function: &Function, written: &Call) -> Result<Vec<Expr>> {
         check_arity(written, function.parameters.len()..=function.parameters.len())?;
+        self.uses.functions.extend(function.uses.iter().cloned());
         let convert = |(arg, Field { name, ty }): (&ast::Expr, &Field)| {
-            let value = self.expr(rows, arg)?;
+            let value = self.expr_as(rows, arg, &ty.kind)?;
             let given = value.ty.kind.clone();
             assign(value, &ty.kind).map_err(|_| {
                 Error::invalid(format!("the parameter \"{name}\" of {} takes {}, not {given}", function.name, ty.kind))

@@ -2,9 +2,10 @@
 
 use freshet_data::{Error, Field, Result, Span};
 
+use super::sealed;
 use crate::syntax::ast::{self, ExprKind, Name};
 use crate::syntax::command::{
-    Column, ColumnKind, Element, Feature, Like, Merge, Position, TableChange, TableDefinition,
+    Column, ColumnKind, Element, Feature, Like, Merge, Options, Position, TableChange, TableDefinition,
 };
 
 impl TableDefinition {
@@ -50,6 +51,7 @@ impl TableDefinition {
             partition_keys: base.partition_keys.iter().filter(|_| keeps(Feature::Partitions)).cloned().collect(),
             comment: self.comment,
             options: base.options.clone().into_iter().filter(|_| keeps(Feature::Options)).collect(),
+            origin: base.origin.clone(),
         };
         for column in self.columns {
             let feature = feature_of(&column).filter(|feature| rule(*feature) == Merge::Overwriting);
@@ -88,6 +90,16 @@ impl TableDefinition {
             {
                 return clash(format!("the option \"{key}\""), span, "add OVERWRITING OPTIONS");
             }
+        }
+        sealed::check(&base.options, &table.options).map(|()| table)
+    }
+
+    /// With the options of a hint.
+    pub fn with_options(&self, hinted: Options) -> Result<Self> {
+        let mut table = self.clone();
+        if !hinted.is_empty() {
+            table.options.extend(hinted);
+            sealed::check(&self.options, &table.options)?;
         }
         Ok(table)
     }
@@ -143,12 +155,14 @@ impl TableDefinition {
                 self.check_unused(&old)?;
                 self.columns[position].name = new;
             }
-            TableChange::Set(options) => self.options.extend(options),
+            TableChange::Set(options) => return self.with_options(options),
             TableChange::Reset(keys) => {
                 if let Some(key) = keys.iter().find(|key| key.text == "connector") {
                     return Err(Error::invalid("the option \"connector\" cannot be reset").at(key.span));
                 }
+                let old = self.options.clone();
                 self.options.retain(|option, _| keys.iter().all(|key| key.text != *option));
+                sealed::check(&old, &self.options)?;
             }
         }
         Ok(self)

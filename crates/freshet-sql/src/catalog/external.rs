@@ -5,12 +5,18 @@ use std::sync::Arc;
 use freshet_data::{Error, Field, Result, Span};
 use freshet_plan::{ExternalCatalog, Table};
 
-use super::{Catalog, Key};
+use super::{Catalog, Key, is_stored};
 use crate::syntax::ast::{Name, Path};
 use crate::syntax::command::{Column, ColumnKind, PrimaryKey, TableDefinition};
 
 #[derive(Clone)]
-pub(super) struct External(pub Arc<dyn ExternalCatalog>);
+pub(super) struct External(pub Result<Arc<dyn ExternalCatalog>>);
+
+impl External {
+    pub fn get(&self) -> Result<&dyn ExternalCatalog> {
+        self.0.as_deref().map_err(Error::clone)
+    }
+}
 
 impl std::fmt::Debug for External {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -19,17 +25,23 @@ impl std::fmt::Debug for External {
 }
 
 impl Catalog {
-    /// The names of a database's tables, if its catalog is external.
-    pub fn external_tables(&self, database: &[String]) -> Result<Vec<String>> {
-        self.external.get(&database[0]).map_or(Ok(Vec::new()), |catalog| catalog.0.tables(&database[1]))
+    fn external(&self, catalog: &str) -> Option<&External> {
+        self.declared(catalog)?.external.as_ref()
     }
 
-    /// Its parts all point at `span`.
+    /// The names of a database's tables, if its catalog is external.
+    pub fn external_tables(&self, database: &[String]) -> Result<Vec<String>> {
+        self.external(&database[0]).map_or(Ok(Vec::new()), |catalog| catalog.get()?.tables(&database[1]))
+    }
+
+    /// Its parts point at `span`, but for the options of a shared catalog's table, which are as good as stored.
     pub(super) fn external_table(&self, key: &Key, span: Span) -> Result<Option<TableDefinition>> {
-        let Some(catalog) = self.external.get(&key[0]) else { return Ok(None) };
-        let Some(Table { columns, primary_key, options, .. }) = catalog.0.table(&key[1], &key[2])? else {
+        let Some(catalog) = self.external(&key[0]) else { return Ok(None) };
+        let Some(Table { columns, primary_key, options, .. }) = catalog.get()?.table(&key[1], &key[2])? else {
             return Ok(None);
         };
+        let written = self.declared(&key[0]).and_then(|declared| declared.options.get("type"));
+        let stored = written.map(|(_, place)| *place).filter(|place| is_stored(*place));
         let name = |field: &Field| Name { text: field.name.clone(), span };
         let column =
             |field: &Field| Column { name: name(field), kind: ColumnKind::Physical(field.ty.clone()), comment: None };
@@ -37,14 +49,15 @@ impl Catalog {
             columns: columns.iter().map(column).collect(),
             primary_key: primary_key
                 .map(|key| PrimaryKey { name: None, columns: key.iter().map(|&at| name(&columns[at])).collect() }),
-            options: options.into_iter().map(|(key, value)| (key, (value, span))).collect(),
+            options: options.into_iter().map(|(key, value)| (key, (value, stored.unwrap_or(span)))).collect(),
+            origin: stored.map(|_| key.clone()),
             ..TableDefinition::default()
         }))
     }
 
     /// For a statement that would change something lasting at `path`, which lies in `catalog`.
     pub(super) fn check_changeable(&self, catalog: &str, path: &Path) -> Result<()> {
-        if !self.external.contains_key(catalog) {
+        if self.external(catalog).is_none() {
             return Ok(());
         }
         Err(Error::invalid(format!(

@@ -4,7 +4,7 @@ use freshet_data::{Error, Field, Result, TypeKind};
 use freshet_plan::JobGraph;
 
 use super::Session;
-use crate::catalog::{Object, View, ViewColumn};
+use crate::catalog::{Declared, Object, View, ViewColumn};
 use crate::syntax::ast::{Name, Path, Query, Shared};
 use crate::syntax::command::{CreateTable, CreateView, Ddl, IfExists, ObjectKind, TableDefinition};
 
@@ -12,14 +12,12 @@ impl Session {
     pub(super) fn ddl(&mut self, ddl: Ddl) -> Result<()> {
         match ddl {
             Ddl::CreateCatalog { name, options, if_not_exists } => {
-                self.catalog.create_catalog(&name, &options, if_not_exists, &*self.connectors)
+                self.catalog.create_catalog(&name, Declared::new(&name, options, &*self.connectors)?, if_not_exists)
             }
             Ddl::CreateDatabase { path, if_not_exists } => self.catalog.create_database(&path, if_not_exists),
-            Ddl::CreateTable(create) => {
-                let CreateTable { path, temporary, if_exists, mut table, like, column_order: _ } = *create;
-                if let Some(like) = like {
-                    table = table.like(&self.catalog.table(&like.table)?, &like)?;
-                }
+            Ddl::CreateTable(mut create) => {
+                self.expand_like(&mut create)?;
+                let CreateTable { path, temporary, if_exists, table, .. } = *create;
                 let table = self.checked(&path, table)?;
                 self.catalog.create(&path, temporary, if_exists, Object::Table(table))
             }
@@ -33,7 +31,7 @@ impl Session {
                 self.adopt_view(changed, &path)
             }
             Ddl::CreateFunction(create) => self.create_function(*create),
-            Ddl::DropFunction { name, if_exists } => self.catalog.functions.remove(&name, if_exists),
+            Ddl::DropFunction { name, temporary, if_exists } => self.catalog.drop_function(&name, temporary, if_exists),
             Ddl::AlterDatabase(path) => self.catalog.database(&path).map(drop),
             Ddl::AlterTable { path, if_exists: true, .. } | Ddl::Rename { path, if_exists: true, .. }
                 if !self.catalog.exists(&path) =>
@@ -61,17 +59,29 @@ impl Session {
         }
     }
 
+    /// Puts what `LIKE` takes in its place.
+    pub(super) fn expand_like(&self, create: &mut CreateTable) -> Result<()> {
+        if let Some(like) = create.like.take() {
+            create.table = std::mem::take(&mut create.table).like(&self.catalog.table(&like.table)?, &like)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn create_table_as(&mut self, create: CreateTable, query: &Query) -> Result<JobGraph> {
         let CreateTable { path, temporary, if_exists, table, column_order, like: _ } = create;
-        let input = self.bind(|binder| binder.result(query))?;
+        let (input, uses) = self.bind(|binder| Ok((binder.result(query)?, std::mem::take(&mut binder.uses))))?;
         let table = table.with_query_columns(input.fields(), &column_order, query.span)?;
         let mut catalog = self.catalog.clone();
         catalog.create(&path, temporary, if_exists, Object::Table(self.checked(&path, table)?))?;
         // With IF NOT EXISTS this may be a table that was there before; as in Flink, the rows still go to it.
-        let table = catalog.table(&path)?;
+        let (table, used) = catalog.used_table(&path)?;
         let names: Vec<_> =
             input.fields().iter().map(|field| Name { text: field.name.clone(), span: query.span }).collect();
-        let graph = self.compile(&[self.bind(|binder| binder.sink(&path, &table, &[], &names, input, query))?])?;
+        let graph = self.compile(|binder| {
+            binder.uses = uses;
+            binder.uses.inserts.push(used);
+            Ok(vec![binder.sink(&path, &table, &[], &names, input, query)?])
+        })?;
         self.catalog = catalog;
         Ok(graph)
     }

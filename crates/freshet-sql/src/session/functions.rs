@@ -1,5 +1,6 @@
 //! Creates user functions, and tells a job which modules it calls.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use freshet_data::{Error, Field, Result, TypeKind};
@@ -9,6 +10,7 @@ use freshet_plan::JobGraph;
 use super::Session;
 use crate::binder::{check_distinct, is_built_in};
 use crate::catalog::functions::{Body, Function};
+use crate::lineage::Used;
 use crate::syntax::ast::Name;
 use crate::syntax::command::IfExists;
 use crate::syntax::function::{CreateFunction, FunctionBody, FunctionKind};
@@ -30,14 +32,22 @@ impl Session {
             let error = Error::invalid(format!("{} is a built-in function", name.text));
             return Err(error.with_hint("choose another name").at(name.span));
         }
-        match (self.catalog.functions.get(&name.text), create.if_exists) {
-            (Some(_), IfExists::Keep) => return Ok(()),
-            (Some(_), IfExists::Fail) => {
+        match (self.catalog.has_function(name), create.if_exists) {
+            (true, IfExists::Keep) => return Ok(()),
+            (true, IfExists::Fail) => {
                 let error = Error::invalid(format!("function \"{}\" already exists", name.text));
                 return Err(error.with_hint("write CREATE OR REPLACE FUNCTION").at(name.span));
             }
             _ => {}
         }
+        let function = self.function(create, false)?;
+        self.catalog.functions.put(function);
+        Ok(())
+    }
+
+    pub(super) fn function(&self, create: CreateFunction, shared: bool) -> Result<Function> {
+        let name = &create.name;
+        let mut uses = BTreeSet::from([Used { name: vec![name.text.clone()], shared, like: None }]);
         check_distinct("parameter", create.parameters.iter().map(|(name, _)| name))?;
         let parameter = |(name, kind): &(Name, TypeKind)| Field::new(&name.text, kind.clone().nullable());
         let parameters: Vec<_> = create.parameters.iter().map(parameter).collect();
@@ -46,12 +56,13 @@ impl Session {
                 let error = unsupported("a table or aggregate function with a SQL body");
                 return Err(error.with_hint("write a view, or use LANGUAGE WASM").at(name.span));
             }
-            FunctionBody::Sql(body) => Body::Sql(self.bind(|binder| binder.function_body(&create, &parameters, body))?),
+            FunctionBody::Sql(body) => Body::Sql(self.bind(|binder| {
+                binder.function_body(&create, &parameters, body).inspect(|_| uses.append(&mut binder.uses.functions))
+            })?),
             FunctionBody::Wasm { export, file } => self.wasm_body(&create, export, file)?,
         };
-        let CreateFunction { name, kind, text, .. } = create;
-        self.catalog.functions.put(Function { name: name.text, kind, parameters, body, text });
-        Ok(())
+        let CreateFunction { name, temporary, kind, text, .. } = create;
+        Ok(Function { name: name.text, temporary, kind, parameters, body: Ok(body), uses, text })
     }
 
     fn wasm_body(&self, create: &CreateFunction, export: &Name, file: &Name) -> Result<Body> {

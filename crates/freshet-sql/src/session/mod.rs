@@ -2,7 +2,9 @@
 
 mod ddl;
 mod functions;
+mod listing;
 mod settings;
+mod shared;
 mod show;
 
 use std::sync::Arc;
@@ -11,12 +13,15 @@ use freshet_data::{Error, Result, Span};
 use freshet_plan::{Connectors, JobGraph};
 
 pub use self::functions::ReadModule;
+pub use self::listing::{ListedColumn, ListedFunction, ListedObject, Listing};
 use self::settings::Settings;
+pub use self::shared::{Action, Applied, Change, Definition, Edited, Kind, SharedCatalog, User};
 use crate::binder::Binder;
-use crate::catalog::{Catalog, Object};
+use crate::catalog::Catalog;
+use crate::lineage::Lineage;
 use crate::logical::Sink;
 use crate::syntax::command::{Command, Job};
-use crate::{Statement, planner, relocate, syntax};
+use crate::{Parameters, Statement, planner, relocate, syntax};
 
 /// Enough for the deepest syntax and plans that the limits let through. Only what is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -46,11 +51,13 @@ pub struct Session {
     read_module: Option<ReadModule>,
     catalog: Catalog,
     settings: Settings,
+    parameters: Arc<Parameters>,
     /// The latest script, and the bytes of those before it. Spans inside the session count from the first script, so
     /// that a place in a definition from an earlier one is never taken for a place in this one.
     script: Arc<str>,
     base: usize,
     warnings: Vec<Error>,
+    lineage: Lineage,
 }
 
 impl Session {
@@ -60,10 +67,17 @@ impl Session {
             read_module: None,
             catalog: Catalog::default(),
             settings: Settings::default(),
+            parameters: Arc::default(),
             script: "".into(),
             base: 0,
             warnings: Vec::new(),
+            lineage: Lineage::default(),
         }
+    }
+
+    #[must_use]
+    pub fn with_parameters(self, parameters: Parameters) -> Self {
+        Self { parameters: parameters.into(), ..self }
     }
 
     /// Does what `SET 'key' = 'value'` does.
@@ -73,20 +87,28 @@ impl Session {
 
     /// A statement that fails changes nothing, so the caller may go on to the next. Every error has a span.
     pub fn execute(&mut self, statement: &Statement) -> Result<Outcome> {
+        self.compiling(statement, Self::run)
+    }
+
+    fn compiling<T: Send>(
+        &mut self,
+        statement: &Statement,
+        run: impl FnOnce(&mut Self, Command) -> Result<T> + Send,
+    ) -> Result<T> {
         if !Arc::ptr_eq(&self.script, &statement.script) {
             self.base += std::mem::replace(&mut self.script, statement.script.clone()).len() + 1;
         }
         self.warnings.clear();
-        let outcome = std::thread::scope(|scope| {
-            let compiler = std::thread::Builder::new().name("compile".into()).stack_size(STACK_BYTES);
-            let thread = compiler.spawn_scoped(scope, || self.run(syntax::parse(statement, self.base)?));
-            let thread = thread.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
-            thread.join().unwrap_or_else(|_| Err(Error::internal("compiling this statement failed; this is a bug")))
+        let outcome = on_deep_stack(|| {
+            let command = syntax::parse(statement, self.base, &self.parameters)?;
+            run(self, command)
         });
         let placed = |error: &Error| {
-            let in_script =
-                |span: Span| Some(Span { start: span.start.checked_sub(self.base)?, end: span.end - self.base });
-            let span = error.span().and_then(in_script).filter(|span| span.start < span.end);
+            let in_script = |span: Span| {
+                Some(Span { start: span.start.checked_sub(self.base)?, end: span.end.checked_sub(self.base)? })
+            };
+            let span =
+                error.span().and_then(in_script).filter(|span| span.start < span.end && span.end <= self.script.len());
             relocate(error, span.unwrap_or(statement.span()))
         };
         self.warnings = self.warnings.iter().filter(|_| outcome.is_ok()).map(placed).collect();
@@ -98,21 +120,9 @@ impl Session {
         &self.warnings
     }
 
-    /// The names of databases, tables, views, columns and user functions, for a shell to complete.
-    pub fn names(&self) -> Vec<String> {
-        let mut names = Vec::new();
-        names.extend(self.catalog.known_databases(&self.catalog.current()[0]).into_iter().flatten().cloned());
-        for (key, object) in self.catalog.objects() {
-            names.push(key[2].clone());
-            match object {
-                Object::Table(table) => names.extend(table.columns.iter().map(|column| column.name.text.clone())),
-                Object::View(view) => names.extend(view.columns.iter().map(|column| column.name.clone())),
-            }
-        }
-        names.extend(self.catalog.functions.names().map(String::from));
-        names.sort();
-        names.dedup();
-        names
+    /// That of all the jobs since it was last taken.
+    pub fn take_lineage(&mut self) -> Lineage {
+        std::mem::take(&mut self.lineage)
     }
 
     fn run(&mut self, command: Command) -> Result<Outcome> {
@@ -135,27 +145,43 @@ impl Session {
         bind(&mut Binder::new(&self.catalog, &*self.connectors, &self.settings.for_plan()?))
     }
 
-    fn compile(&mut self, sinks: &[Sink]) -> Result<JobGraph> {
-        let span = sinks.first().map(|sink| sink.span).unwrap_or_default();
-        let late_rows = self.bind(|binder| binder.late_rows_table(span))?;
+    /// `bind` gives the job's sinks.
+    fn compile(&mut self, bind: impl FnOnce(&mut Binder) -> Result<Vec<Sink>>) -> Result<JobGraph> {
+        let (sinks, late_rows, uses) = self.bind(|binder| {
+            let sinks = bind(binder)?;
+            let late_rows = binder.late_rows_table(sinks.first().map(|sink| sink.span).unwrap_or_default())?;
+            Ok((sinks, late_rows, std::mem::take(&mut binder.uses)))
+        })?;
         let settings = planner::PlanSettings { late_rows, ..self.settings.for_plan()? };
-        let (mut graph, places) = planner::compile(sinks, &settings, &*self.connectors)?;
+        let (mut graph, places) = planner::compile(&sinks, &settings, &*self.connectors)?;
         freshet_plan::tune(std::slice::from_mut(&mut graph), &self.settings.tweaks()?)?;
         self.warnings = planner::warnings(&graph, &places);
+        let results = sinks.iter().map(|Sink { input, target, .. }| match target {
+            freshet_plan::Sink::Table(table) => (input, table.options.get("connector")),
+            freshet_plan::Sink::Client => (input, None),
+        });
+        self.lineage.add(uses, &Vec::from_iter(results));
         self.attach_modules(graph)
     }
 
     fn job(&mut self, job: Job) -> Result<JobGraph> {
         match job {
-            Job::Query(query) => {
-                let input = self.bind(|binder| binder.result(&query))?;
-                self.compile(&[Sink { input, target: freshet_plan::Sink::Client, span: query.span }])
-            }
+            Job::Query(query) => self.compile(|binder| {
+                Ok(vec![Sink { input: binder.result(&query)?, target: freshet_plan::Sink::Client, span: query.span }])
+            }),
             Job::Inserts(inserts) => {
-                let sinks: Vec<_> = self.bind(|binder| inserts.iter().map(|insert| binder.insert(insert)).collect())?;
-                self.compile(&sinks)
+                self.compile(|binder| inserts.iter().map(|insert| binder.insert(insert)).collect())
             }
-            Job::CreateTableAs(create, query) => self.create_table_as(*create, &query),
+            Job::CreateTableAs(create, query) => self.create_table_as(*create, &query.tree),
         }
     }
+}
+
+fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().name("compile".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
+        thread.join().unwrap_or_else(|_| Err(Error::internal("compiling this statement failed; this is a bug")))
+    })
 }

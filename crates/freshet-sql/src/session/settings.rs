@@ -15,6 +15,9 @@ use crate::planner::{LengthEnforcer, NotNullEnforcer, PlanSettings, UpsertMateri
 
 type Apply = fn(&mut PlanSettings, &str) -> Result<()>;
 
+/// Lets a change of the shared catalog affect what uses it.
+const FORCE: &str = "freshet.catalog.force";
+
 const ACTIVE: &[(&str, Apply)] = &[
     ("pipeline.name", |s, value| put(&mut s.job.name, Ok(Some(value.into())))),
     ("execution.runtime-mode", |s, value| {
@@ -39,6 +42,7 @@ const ACTIVE: &[(&str, Apply)] = &[
         let names = value.split(',').map(str::trim).filter(|name| !name.is_empty());
         put(&mut s.standby_tables, Ok(Some(names.map(Into::into).collect())))
     }),
+    (FORCE, |_, value| flag(value).map(drop)),
     ("freshet.functions.timeout", |s, value| {
         let timeout = unless_zero(value)?.ok_or_else(|| Error::invalid("it must be more than zero"));
         put(&mut s.job.environment.sandbox.timeout, timeout)
@@ -146,6 +150,10 @@ impl Settings {
 
     pub fn reset(&mut self, key: &str) -> Result<()> {
         check_key(key).map(|()| drop(self.values.remove(key)))
+    }
+
+    pub fn forces(&self) -> bool {
+        self.values.get(FORCE).is_some_and(|value| flag(value) == Ok(true))
     }
 
     pub fn tweaks(&self) -> Result<Vec<Tweak>> {

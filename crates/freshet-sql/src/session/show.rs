@@ -6,9 +6,10 @@ use freshet_plan::secret::shown;
 
 use super::{Rows, Session};
 use crate::binder::{Schema, function_names};
-use crate::catalog::{Key, Object, View};
-use crate::syntax::ast::{Name, Path};
-use crate::syntax::command::{Column, ColumnKind, Filter, ObjectKind, Show, Subject, TableDefinition};
+use crate::catalog::Object;
+use crate::catalog::text::{self, Purpose, extras};
+use crate::syntax::ast::Path;
+use crate::syntax::command::{Column, Filter, ObjectKind, Show, Subject};
 
 pub fn list(column: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Rows {
     Rows { columns: vec![column.into()], rows: values.into_iter().map(|value| vec![Some(value.into())]).collect() }
@@ -30,12 +31,12 @@ impl Session {
             }
             Subject::Functions { built_in } => {
                 let built_in = function_names().into_iter().filter(|_| *built_in);
-                let mut names: Vec<_> = self.catalog.functions.names().collect();
+                let mut names: Vec<_> = self.catalog.function_names().collect();
                 built_in.for_each(|name| names.push(name));
                 names.sort_unstable();
                 list("function name", names)
             }
-            Subject::CreateFunction(name) => list("result", [&self.catalog.functions.find(name)?.text]),
+            Subject::CreateFunction(name) => list("result", [&self.catalog.find_function(name)?.text]),
             Subject::Modules => list("module name", ["core"]),
             Subject::Settings => {
                 let row = |(key, value): (&String, &String)| vec![Some(key.clone()), Some(shown(key, value))];
@@ -47,12 +48,7 @@ impl Session {
             Subject::Columns(path) => self.describe(path)?,
             Subject::Create(kind, path) => {
                 let (key, object) = self.catalog.find_kind(path, *kind)?;
-                let temporary = if self.catalog.is_temporary(&key) { "TEMPORARY " } else { "" };
-                let definition = match &*object {
-                    Object::Table(table) => format!("TABLE {} {}", full_name(&key), table_text(table)),
-                    Object::View(view) => format!("VIEW {} {}", full_name(&key), view_text(view)),
-                };
-                list("result", [format!("CREATE {temporary}{definition}")])
+                list("result", [text::create(&key, &object, self.catalog.is_temporary(&key), Purpose::Show)])
             }
         };
         if let Some(filter) = filter {
@@ -114,70 +110,4 @@ fn passes(Filter { pattern, negated, ignore_case }: &Filter, name: &str) -> Resu
     let text = |text: &str| literal::string(&if *ignore_case { text.to_lowercase() } else { text.into() });
     let like = call("LIKE", vec![text(name), text(pattern), literal::string("\\")])?;
     Ok(like.fold(&freshet_expr::Environment::default()).as_literal() == Some(&Scalar::Bool(!negated)))
-}
-
-fn quoted(text: &str, quote: &str) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
-}
-
-fn full_name(key: &Key) -> String {
-    key.each_ref().map(|part| quoted(part, "`")).join(".")
-}
-
-fn names(names: &[Name]) -> String {
-    names.iter().map(|name| quoted(&name.text, "`")).collect::<Vec<_>>().join(", ")
-}
-
-fn block(lines: impl IntoIterator<Item = String>) -> String {
-    format!("(\n  {}\n)\n", lines.into_iter().collect::<Vec<_>>().join(",\n  "))
-}
-
-fn comment(comment: Option<&String>) -> Option<String> {
-    comment.map(|text| format!("COMMENT {}", quoted(text, "'")))
-}
-
-fn extras(kind: &ColumnKind) -> Option<String> {
-    match kind {
-        ColumnKind::Physical(_) => None,
-        ColumnKind::Computed(expr) => Some(format!("AS {}", expr.text)),
-        ColumnKind::Metadata { key, is_virtual, .. } => {
-            let from = key.as_ref().map(|key| format!(" FROM {}", quoted(key, "'"))).unwrap_or_default();
-            Some(format!("METADATA{from}{}", if *is_virtual { " VIRTUAL" } else { "" }))
-        }
-    }
-}
-
-fn table_text(table: &TableDefinition) -> String {
-    let column = |column: &Column| {
-        let ty = match &column.kind {
-            ColumnKind::Physical(ty) | ColumnKind::Metadata { ty, .. } => Some(ty.to_string()),
-            ColumnKind::Computed(_) => None,
-        };
-        let parts = [Some(quoted(&column.name.text, "`")), ty, extras(&column.kind), comment(column.comment.as_ref())];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
-    };
-    let watermark = table
-        .watermark
-        .iter()
-        .map(|mark| format!("WATERMARK FOR {} AS {}", quoted(&mark.column.text, "`"), mark.expr.text));
-    let key = table.primary_key.iter().map(|key| {
-        format!("CONSTRAINT {} PRIMARY KEY ({}) NOT ENFORCED", quoted(&key.constraint_name(), "`"), names(&key.columns))
-    });
-    let mut text = block(table.columns.iter().map(column).chain(watermark).chain(key));
-    text.extend(comment(table.comment.as_ref()).map(|comment| comment + "\n"));
-    if !table.partition_keys.is_empty() {
-        text += &format!("PARTITIONED BY ({})\n", names(&table.partition_keys));
-    }
-    if !table.options.is_empty() {
-        let options = table.options.iter().map(|(key, (value, _))| (quoted(key, "'"), quoted(&shown(key, value), "'")));
-        text += &format!("WITH {}", block(options.map(|(key, value)| format!("{key} = {value}"))));
-    }
-    text
-}
-
-fn view_text(view: &View) -> String {
-    let mut text = block(view.columns.iter().map(|column| quoted(&column.name, "`")));
-    text.extend(comment(view.comment.as_ref()).map(|comment| comment + "\n"));
-    // A hint in the query may hold a password.
-    text + &format!("AS {}\n", crate::redact(&view.query.text))
 }

@@ -29,6 +29,7 @@ pub struct Expr {
 pub enum ExprKind {
     Path(Path),
     Literal(freshet_expr::Expr),
+    Parameter(Parameter),
     /// An operator or a special form, named and ordered as [`freshet_expr::call`] wants it.
     Operator(&'static str, Vec<Expr>),
     Call(Box<Call>),
@@ -55,6 +56,13 @@ pub enum ExprKind {
     Star(Option<Name>),
     /// A table as an argument, with its `PARTITION BY`.
     Table(Box<Source>, Vec<Name>),
+}
+
+/// `:name`, and the value that it was given.
+#[derive(Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub value: String,
 }
 
 /// A call of a function by its name.

@@ -23,7 +23,7 @@ pub enum Job {
     Query(Box<Query>),
     /// One `INSERT`, or a statement set.
     Inserts(Vec<Insert>),
-    CreateTableAs(Box<CreateTable>, Box<Query>),
+    CreateTableAs(Box<CreateTable>, Shared<Query>),
 }
 
 #[derive(Debug)]
@@ -53,6 +53,7 @@ pub enum Ddl {
     CreateFunction(Box<CreateFunction>),
     DropFunction {
         name: Name,
+        temporary: bool,
         if_exists: bool,
     },
     /// Nothing reads the options of a database, so they are not kept.
@@ -136,6 +137,8 @@ pub struct TableDefinition {
     pub partition_keys: Vec<Name>,
     pub comment: Option<String>,
     pub options: Options,
+    /// The full name of the shared table that it is, or was made from.
+    pub origin: Option<[String; 3]>,
 }
 
 /// Each key's value, and where the key is written.

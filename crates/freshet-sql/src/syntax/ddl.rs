@@ -20,7 +20,7 @@ impl Cursor<'_, '_> {
             return Ok(None);
         };
         let temporary = verb != "ALTER" && self.eat("TEMPORARY");
-        if let Some(ddl) = self.function_ddl(verb, start)? {
+        if let Some(ddl) = self.function_ddl(verb, temporary, start)? {
             return Ok(Some(Command::Ddl(ddl)));
         }
         if let Some(kind) = self.eat_any(&["MODEL", "MATERIALIZED TABLE", "CONNECTION"]) {
@@ -116,7 +116,7 @@ impl Cursor<'_, '_> {
         table.partition_keys = self.after("PARTITIONED BY", |cursor| cursor.bracketed(Self::name))?.unwrap_or_default();
         table.options = self.with_options()?;
         let like = if like.is_some() { like } else { self.after("LIKE", Self::like)? };
-        let query = if like.is_some() { None } else { self.after("AS", Self::query)? };
+        let query = if like.is_some() { None } else { self.after("AS", |cursor| cursor.written(Self::query))? };
         if query.is_none() {
             if let Some(column) = column_order.first() {
                 return Err(Error::invalid(format!("column \"{}\" needs a type", column.text)).at(column.span));
@@ -127,7 +127,7 @@ impl Cursor<'_, '_> {
         }
         let create = Box::new(CreateTable { path, temporary, if_exists, table, column_order, like });
         Ok(match query {
-            Some(query) => Command::Job(Job::CreateTableAs(create, query.into())),
+            Some(query) => Command::Job(Job::CreateTableAs(create, query)),
             None => Command::Ddl(Ddl::CreateTable(create)),
         })
     }

@@ -46,6 +46,12 @@ impl Flink {
         &self.statement.script[span.start - self.base..span.end - self.base]
     }
 
+    /// `None` unless the string token at `span` stands for a parameter.
+    pub fn parameter(&self, value: &str, span: Span) -> Option<ast::ExprKind> {
+        let name = self.text(span).strip_prefix(':')?.into();
+        Some(ast::ExprKind::Parameter(ast::Parameter { name, value: value.into() }))
+    }
+
     /// Where the statement ends.
     pub fn end(&self) -> usize {
         self.base + self.statement.span().end

@@ -26,6 +26,12 @@ impl Cursor<'_, '_> {
         if self.sees("{ FN") {
             return Err(unsupported("{fn ...}").with_hint("call the function without the braces").at(start));
         }
+        if let Token::SingleQuotedString(value) = self.token(0)
+            && let Some(parameter) = self.flink.parameter(value, start)
+        {
+            self.parser.advance_token();
+            return Ok(parameter);
+        }
         if let Some(literal) = self.literal()? {
             return Ok(ExprKind::Literal(literal));
         }

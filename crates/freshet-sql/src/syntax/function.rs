@@ -11,6 +11,7 @@ use super::dialect::unsupported;
 pub struct CreateFunction {
     /// In upper case, as in a call.
     pub name: Name,
+    pub temporary: bool,
     pub if_exists: IfExists,
     pub kind: FunctionKind,
     pub parameters: Vec<(Name, TypeKind)>,
@@ -41,15 +42,14 @@ pub const INSTEAD: &str = "write the function in SQL, or compile it to WebAssemb
 const FOREIGN_LANGUAGES: [&str; 3] = ["JAVA", "SCALA", "PYTHON"];
 
 impl Cursor<'_, '_> {
-    /// What follows `verb` and any `TEMPORARY`, if it is about a function. A session has one set of functions, which
-    /// ends with it, so `TEMPORARY` and `SYSTEM` change nothing.
-    pub fn function_ddl(&mut self, verb: &str, start: Span) -> Result<Option<Ddl>> {
+    /// What follows `verb` and any `TEMPORARY`, if it is about a function. `SYSTEM` changes nothing.
+    pub fn function_ddl(&mut self, verb: &str, temporary: bool, start: Span) -> Result<Option<Ddl>> {
         let phrases = ["FUNCTION", "SYSTEM FUNCTION", "AGGREGATE FUNCTION", "SYSTEM AGGREGATE FUNCTION"];
         let Some(phrase) = self.eat_any(&phrases) else { return Ok(None) };
         let if_exists = match verb {
             "DROP" => {
                 let if_exists = self.eat("IF EXISTS");
-                return Ok(Some(Ddl::DropFunction { name: self.function_name()?, if_exists }));
+                return Ok(Some(Ddl::DropFunction { name: self.function_name()?, temporary, if_exists }));
             }
             "CREATE" if self.eat("IF NOT EXISTS") => IfExists::Keep,
             "CREATE" => IfExists::Fail,
@@ -60,7 +60,8 @@ impl Cursor<'_, '_> {
             }
         };
         let kind = if phrase.contains("AGGREGATE") { FunctionKind::Aggregate } else { FunctionKind::Scalar };
-        self.create_function(kind, if_exists, start).map(|create| Some(Ddl::CreateFunction(create.into())))
+        let create = CreateFunction { temporary, ..self.create_function(kind, if_exists, start)? };
+        Ok(Some(Ddl::CreateFunction(create.into())))
     }
 
     pub fn function_name(&mut self) -> Result<Name> {
@@ -115,7 +116,18 @@ impl Cursor<'_, '_> {
             FunctionBody::Wasm { export, file: self.string()? }
         };
         let text = self.flink.text(self.since(start)).to_owned();
-        Ok(CreateFunction { name, if_exists, kind, parameters, returns, deterministic, sees_nulls, body, text })
+        Ok(CreateFunction {
+            name,
+            temporary: false,
+            if_exists,
+            kind,
+            parameters,
+            returns,
+            deterministic,
+            sees_nulls,
+            body,
+            text,
+        })
     }
 
     fn language(&mut self) -> Result<&'static str> {

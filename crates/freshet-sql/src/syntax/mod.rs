@@ -28,15 +28,16 @@ use self::command::Command;
 use self::cursor::{Cursor, starts_query};
 use self::dialect::Flink;
 use self::tokens::{Tokens, span};
-use crate::Statement;
+use crate::{Parameters, Statement};
 
 /// How deep expressions and subqueries may be nested.
 pub const MAX_NESTING: usize = 500;
 
 /// Adds `base` to every offset.
-pub fn parse(statement: &Statement, base: usize) -> Result<Command> {
+pub fn parse(statement: &Statement, base: usize, parameters: &Parameters) -> Result<Command> {
     let mut flink = Flink::new(statement, base);
-    let Tokens { tokens, hints } = tokens::tokenize(&flink, statement.text(), base + statement.span().start)?;
+    let Tokens { tokens, hints } =
+        tokens::tokenize(&flink, statement.text(), base + statement.span().start, parameters)?;
     flink.places = tokens.iter().map(|token| span(token.span)).collect();
     flink.places.sort_by_key(|place| place.start);
     flink.places.dedup();

@@ -103,6 +103,9 @@ impl Flink {
                 sql::Value::Number(digits, false) => {
                     Expr::new(ExprKind::Literal(literal::number(digits)?), span(value.span))
                 }
+                sql::Value::SingleQuotedString(text) if self.text(span(value.span)).starts_with(':') => {
+                    Expr::new(self.parameter(text, span(value.span)).expect("it has a colon"), span(value.span))
+                }
                 _ => Err(Error::invalid("expected a number").at(span(value.span))),
             },
             sql::Expr::CompoundFieldAccess { root, access_chain } => {

@@ -12,6 +12,7 @@ use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
 
 use super::MAX_NESTING;
 use super::ast::too_deep;
+use crate::Parameters;
 use crate::script::{Piece, pieces};
 
 /// Words that end or shape a clause, and so are names only in back quotes. Flink reserves many more.
@@ -154,8 +155,9 @@ pub fn needs_quotes(name: &str) -> bool {
 }
 
 /// `origin` is the offset of the text's first byte.
-pub fn tokenize(dialect: &dyn Dialect, text: &str, origin: usize) -> Result<Tokens> {
-    let text = without_comments(text, origin)?;
+pub fn tokenize(dialect: &dyn Dialect, text: &str, origin: usize, parameters: &Parameters) -> Result<Tokens> {
+    let mut text = without_comments(text, origin)?;
+    let mut values = parameters.take_out(&mut text, origin)?;
     let mut offsets = Offsets { rest: text.chars(), at: Location::new(1, 1), offset: origin };
     let raw = Tokenizer::new(dialect, &text).tokenize_with_location().map_err(|error| {
         let start = offsets.clone().of(error.location);
@@ -168,6 +170,11 @@ pub fn tokenize(dialect: &dyn Dialect, text: &str, origin: usize) -> Result<Toke
         let (start, end) = (offsets.of(place.start), offsets.of(place.end));
         match &mut token {
             Token::Whitespace(_) => {}
+            Token::Placeholder(_) if values.contains_key(&start) => {
+                tokens.extend(
+                    values.remove(&start).map(|(end, value)| token_at(Token::SingleQuotedString(value), start, end)),
+                );
+            }
             Token::Char(HINT_START) => hint_start = Some((tokens.len(), start)),
             Token::Char(HINT_END) => {
                 let (first, _) = hint_start.take().unwrap_or((tokens.len(), start));
