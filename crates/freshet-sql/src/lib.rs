@@ -27,14 +27,6 @@ pub use session::{
 };
 pub use syntax::needs_quotes;
 
-/// Whether the error is about a name that a shared catalog might have.
-pub fn is_unknown_name(error: &Error) -> bool {
-    let kinds = ["table", "function", "table function", "window function", "database", "catalog"];
-    let phrases = kinds.map(|kind| format!("unknown {kind} \""));
-    let others = ["there is no user function", "there is no table"];
-    phrases.iter().map(String::as_str).chain(others).any(|phrase| error.message().contains(phrase))
-}
-
 /// The same error, pointing somewhere else.
 fn relocate(error: &Error, span: Span) -> Error {
     let moved = Error::new(error.kind(), error.message()).at(span);

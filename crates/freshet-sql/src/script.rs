@@ -8,9 +8,9 @@ use std::sync::Arc;
 use freshet_data::{Error, Result, Span};
 use freshet_plan::secret;
 
-use crate::{Parameters, syntax};
 use crate::syntax::command::{Command, Ddl};
 use crate::syntax::function::FunctionBody;
+use crate::{Parameters, syntax};
 
 /// The most bytes that a script may have.
 pub const MAX_SCRIPT_BYTES: usize = 8 << 20;
@@ -31,7 +31,20 @@ impl Statement {
     /// Whether it is DDL, `USE`, `SET` or `RESET`, by its first word.
     pub fn is_definition(&self) -> bool {
         let first = pieces(self.text()).next().map_or("", |(_, span)| &self.text()[..span.end]);
-        ["CREATE", "REPLACE", "ALTER", "DROP", "USE", "SET", "RESET"].iter().any(|word| word.eq_ignore_ascii_case(first))
+        ["CREATE", "REPLACE", "ALTER", "DROP", "USE", "SET", "RESET"]
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(first))
+    }
+
+    /// Whether its error is about a name that a shared catalog might have.
+    pub fn lacks_name(&self, error: &Error) -> bool {
+        let unknown =
+            ["table", "function", "table function", "database", "catalog"].map(|of| format!("unknown {of} \""));
+        let others = ["there is no user function", "there is no table", "cannot be used with OVER"];
+        // In `a.b`, an unknown `a` is an alias.
+        let after = error.span().and_then(|span| self.script.get(span.end..)).unwrap_or_default();
+        !after.starts_with('.')
+            && unknown.iter().map(String::as_str).chain(others).any(|of| error.message().contains(of))
     }
 
     /// From its first word to its last, without the semicolon.
@@ -45,7 +58,8 @@ impl Statement {
 
     /// The WebAssembly file that it names, and where, if it creates such a function.
     pub fn module_file(&self, parameters: &Parameters) -> Option<(String, Span)> {
-        let command = self.text().to_ascii_uppercase().contains("WASM").then(|| syntax::parse(self, 0, parameters).ok())??;
+        let command =
+            self.text().to_ascii_uppercase().contains("WASM").then(|| syntax::parse(self, 0, parameters).ok())??;
         let Command::Ddl(Ddl::CreateFunction(create)) = command else { return None };
         let FunctionBody::Wasm { file, .. } = create.body else { return None };
         Some((file.text, file.span))

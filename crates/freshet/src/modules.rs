@@ -32,7 +32,10 @@ fn code(path: &str) -> Result<Vec<u8>> {
 pub async fn upload(client: &Client, script: &Script) -> Result<BTreeMap<String, String>, Failure> {
     let mut ids = BTreeMap::new();
     for statement in &script.statements {
-        let Some((file, span)) = statement.module_file(&Default::default()).filter(|(file, _)| !ids.contains_key(file)) else { continue };
+        let Some((file, span)) = statement.module_file(&Default::default()).filter(|(file, _)| !ids.contains_key(file))
+        else {
+            continue;
+        };
         let code = code(&file)
             .map_err(|error| script.show(error.context(format!("cannot use \"{file}\"")).at(span), statement))?;
         let content = Content(Some(("application/wasm", code.into())));

@@ -145,7 +145,8 @@ impl Catalog {
         let name: [String; 2] = qualify(path, &self.current)?;
         self.check_changeable(&name[0], path)?;
         self.find_catalog(&name[0]).map_err(|error| error.at(path.span()))?;
-        if !self.databases.contains(&name) && !(self.lasting && self.has_database(&name)) {
+        let exists = if self.lasting { self.has_database(&name) } else { self.databases.contains(&name) };
+        if !exists {
             self.databases.insert(name);
         } else if !if_not_exists {
             return Err(Error::invalid(format!("database \"{path}\" already exists")).at(path.span()));
