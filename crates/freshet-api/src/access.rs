@@ -15,6 +15,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+/// The name that the cluster's own token goes by.
+pub const CLUSTER: &str = "cluster";
+/// Of the audit log, and of a job's log.
+pub const MOST_IN_A_PAGE: usize = 1000;
+
 /// Each role may do all that the ones before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -77,7 +82,7 @@ pub struct CreatedToken {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Team {
     pub name: String,
-    /// The most slots that its jobs, queries and previews may hold together. Without it, there is no limit.
+    /// The most slots that its jobs and queries may hold together, and the most previews that it may run. Without it, there is no limit.
     pub slots: Option<u32>,
     pub used_slots: u32,
     /// Its jobs that hold slots or wait for them.
@@ -123,7 +128,7 @@ pub struct AuditEntry {
     /// The job, token, team or other thing that it was about.
     pub target: Option<String>,
     pub outcome: AuditOutcome,
-    /// What was set, or why it was refused.
+    /// What was asked for, such as `parallelism=4`.
     pub detail: Option<String>,
 }
 

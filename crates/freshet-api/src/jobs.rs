@@ -69,6 +69,11 @@ pub struct JobStatus {
     /// Null unless the cluster has a mirror.
     pub mirror: Option<MirrorStatus>,
     pub submitted_at: Timestamp,
+    /// The name of the token that submitted it.
+    pub submitted_by: Option<String>,
+    pub team: Option<String>,
+    /// The labels that its workers must have.
+    pub requires: BTreeMap<String, String>,
 }
 
 /// Rows a second; `none` for no limit; or `default` for the table's own `scan.rate-limit`.
@@ -94,6 +99,7 @@ pub struct WorkerStatus {
     /// Its budget, in bytes.
     pub memory: u64,
     pub draining: bool,
+    pub labels: BTreeMap<String, String>,
     pub jobs: Vec<String>,
 }
 
@@ -124,6 +130,11 @@ pub struct Submit {
     pub script: Script,
     /// Without it or `parallelism.default`, the job follows the cluster's size.
     pub parallelism: Option<u32>,
+    /// Labels that its workers must have, besides those of `freshet.worker-labels`. Later versions keep them.
+    #[serde(default)]
+    pub require: BTreeMap<String, String>,
+    /// The team that it belongs to, if not the caller's. Only an admin may name another.
+    pub team: Option<String>,
     /// The URL of a savepoint or a retained checkpoint to start from.
     pub from: Option<String>,
     /// Start even if the script was edited so that state which results depend on is lost.

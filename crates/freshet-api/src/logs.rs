@@ -69,7 +69,7 @@ pub struct Profile {
     pub duration_ms: u64,
     /// How many samples are taken in a second of CPU time.
     pub frequency: u32,
-    /// The sum over all stacks. An idle job has none.
+    /// The sum over all stacks.
     pub samples: u64,
     /// In the order of their frames.
     pub stacks: Vec<Stack>,
@@ -79,7 +79,8 @@ pub struct Profile {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Stack {
-    /// The kind of thread, and then the functions from the outermost in.
+    /// The kind of thread, and then the functions from the outermost in. Threads that work for all of a worker's jobs
+    /// come under `[shared by all jobs]`.
     pub frames: Vec<String>,
     pub samples: u64,
 }

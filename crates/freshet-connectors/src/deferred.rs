@@ -101,8 +101,10 @@ impl Sink for Deferred {
             )
         };
         thread::scope(|scope| {
-            let threads: Vec<_> =
-                shares.into_iter().map(|(writer, share)| scope.spawn(move || apply(writer, share))).collect();
+            let threads: Vec<_> = shares
+                .into_iter()
+                .map(|(writer, share)| scope.spawn(freshet_log::carry(move || apply(writer, share))))
+                .collect();
             let outcomes: Vec<_> = threads.into_iter().map(|thread| thread.join()).collect();
             outcomes.into_iter().try_for_each(|outcome| outcome.map_err(|_| Error::internal("a commit panicked"))?)
         })

@@ -2,10 +2,26 @@
 
 use std::sync::LazyLock;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
 
 /// Its threads start with the first connector that needs them. It is apart from the worker's own, so that a busy client
 /// never delays a heartbeat, and `block_on` works from any task's thread.
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().thread_name("connector").enable_all().build().expect("the system can start threads")
+    let runtime = Builder::new_multi_thread().thread_name("connector").enable_all().build();
+    Runtime(runtime.expect("the system can start threads"))
 });
+
+pub(crate) struct Runtime(tokio::runtime::Runtime);
+
+impl Runtime {
+    /// What `work` logs belongs to the job that starts it.
+    pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.0.spawn(work.in_current_span())
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.0.block_on(work)
+    }
+}

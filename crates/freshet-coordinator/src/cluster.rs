@@ -1,6 +1,8 @@
 //! The workers that a leader has, the slots that each job has on them, and the routing of workers' events to jobs.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod slots;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,9 +12,11 @@ use freshet_plan::proto::worker_event::Kind as Event;
 use freshet_plan::proto::{Join, RunId, WorkerCommand, WorkerEvent};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
 
 use crate::job::Input;
-use crate::scheduler::{Claim, Demand, WorkerId, allocate};
+use crate::logs::Logs;
+use crate::scheduler::{Claim, Demand, Quotas, WorkerId};
 
 /// The way to one worker, for as long as it stays connected.
 #[derive(Clone)]
@@ -36,13 +40,17 @@ impl PartialEq for WorkerLink {
 }
 
 #[derive(Clone, Default)]
-pub struct Cluster(Arc<Mutex<State>>);
+pub struct Cluster {
+    state: Arc<Mutex<State>>,
+    pub logs: Logs,
+}
 
 #[derive(Default)]
 struct State {
     last_id: WorkerId,
     workers: BTreeMap<WorkerId, Member>,
     jobs: BTreeMap<String, Tenant>,
+    quotas: Quotas,
 }
 
 struct Member {
@@ -50,34 +58,38 @@ struct Member {
     join: Join,
     admitted: bool,
     draining: bool,
+    /// The questions that it has yet to answer, by the number that they were sent with.
+    asked: HashMap<u64, oneshot::Sender<Event>>,
 }
 
 struct Tenant {
     inputs: UnboundedSender<Input>,
     submitted: i64,
     claim: Claim,
+    /// Why it has too few slots, if it has.
+    waiting: Option<String>,
 }
 
 impl Cluster {
     /// The worker gets no job before [`Cluster::admit`].
     pub fn attach(&self, join: Join, commands: UnboundedSender<WorkerCommand>) -> WorkerId {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.last_id += 1;
         let link = WorkerLink { id: state.last_id, address: join.address.as_str().into(), commands };
-        state.workers.insert(link.id, Member { link, join, admitted: false, draining: false });
+        state.workers.insert(link.id, Member { link, join, admitted: false, draining: false, asked: HashMap::new() });
         state.last_id
     }
 
     /// Puts all attached workers to use at once, so that elastic jobs grow in one step.
     pub fn admit(&self) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.workers.values_mut().for_each(|member| member.admitted = true);
         state.schedule();
         state.notify_all();
     }
 
     pub fn detach(&self, worker: WorkerId) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.workers.remove(&worker);
         state.schedule();
         // A job that is moving away from the worker may still be running on it.
@@ -85,18 +97,24 @@ impl Cluster {
     }
 
     pub fn is_attached(&self, worker: &WorkerLink) -> bool {
-        self.0.lock().workers.contains_key(&worker.id)
+        self.state.lock().workers.contains_key(&worker.id)
     }
 
     pub fn receive(&self, worker: WorkerId, event: WorkerEvent) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         match (event.run, event.kind) {
             (_, Some(Event::Drain(_))) => {
                 state.workers.entry(worker).and_modify(|member| member.draining = true);
                 state.schedule();
             }
+            (Some(run), Some(Event::Log(record))) => {
+                self.logs.add(&run.job, state.workers.get(&worker).map(|member| &*member.link.address), record);
+            }
             (Some(run), Some(event)) => {
-                if let Some(tenant) = state.jobs.get(&run.job) {
+                if let Some(asker) = state.workers.get_mut(&worker).and_then(|member| member.asked.remove(&run.number))
+                {
+                    drop(asker.send(event));
+                } else if let Some(tenant) = state.jobs.get(&run.job) {
                     drop(tenant.inputs.send(Input::Worker { worker, run: run.number, event }));
                 }
             }
@@ -104,40 +122,26 @@ impl Cluster {
         }
     }
 
-    /// Says what the job needs, and returns the slots that it has. It is sent [`Input::Changed`] when they change.
-    pub fn claim(&self, job: &str, demand: Demand, submitted: i64, inputs: &UnboundedSender<Input>) -> Vec<WorkerLink> {
-        let mut state = self.0.lock();
-        if state.jobs.get(job).is_none_or(|tenant| tenant.claim.demand != demand) {
-            let held = state.jobs.remove(job).map(|tenant| tenant.claim.held).unwrap_or_default();
-            state.jobs.insert(job.into(), Tenant { inputs: inputs.clone(), submitted, claim: Claim { demand, held } });
-            state.schedule();
-        }
-        state.jobs[job].claim.held.iter().map(|worker| state.workers[worker].link.clone()).collect()
-    }
-
-    pub fn release(&self, job: &str) {
-        let mut state = self.0.lock();
-        if state.jobs.remove(job).is_some() {
-            state.schedule();
-        }
-    }
-
-    /// How many slots the workers in use have.
-    pub fn capacity(&self) -> u32 {
-        self.0.lock().usable().values().fold(0, |sum, &slots| sum.saturating_add(slots))
+    /// Sends a command that belongs to no run, and gives the worker's answer; `None` if it leaves first.
+    pub async fn ask(&self, worker: &WorkerLink, job: &str, command: Command) -> Option<Event> {
+        // Runs are numbered from 1.
+        let (number, (asker, answer)) = (fastrand::u64(1 << 63..), oneshot::channel());
+        self.state.lock().workers.get_mut(&worker.id)?.asked.insert(number, asker);
+        worker.send(&RunId { job: job.into(), number }, command);
+        answer.await.ok()
     }
 
     pub fn folders(&self) -> Vec<PathBuf> {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let folders: BTreeSet<_> = state.workers.values().flat_map(|member| &member.join.folders).collect();
         folders.into_iter().map(PathBuf::from).collect()
     }
 
     pub fn workers(&self) -> Vec<WorkerStatus> {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let status = |(id, member): (&WorkerId, &Member)| {
-            let slots =
-                state.jobs.iter().flat_map(|(job, tenant)| tenant.claim.held.iter().map(move |held| (job, held)));
+            let tenants = state.jobs.iter().filter(|(_, tenant)| tenant.claim.needs.demand != Demand::Preview);
+            let slots = tenants.flat_map(|(job, tenant)| tenant.claim.held.iter().map(move |held| (job, held)));
             let jobs: Vec<_> = slots.filter(|(_, held)| *held == id).map(|(job, _)| job.clone()).collect();
             WorkerStatus {
                 address: member.join.address.clone(),
@@ -145,6 +149,7 @@ impl Cluster {
                 free_slots: member.join.slots - jobs.len() as u32,
                 memory: member.join.memory,
                 draining: member.draining,
+                labels: member.join.labels.clone().into_iter().collect(),
                 jobs: BTreeSet::from_iter(jobs).into_iter().collect(),
             }
         };
@@ -153,24 +158,6 @@ impl Cluster {
 }
 
 impl State {
-    fn usable(&self) -> BTreeMap<WorkerId, u32> {
-        let usable = self.workers.iter().filter(|(_, member)| member.admitted && !member.draining);
-        usable.map(|(&id, member)| (id, member.join.slots)).collect()
-    }
-
-    fn schedule(&mut self) {
-        let workers = self.usable();
-        let mut tenants: Vec<_> = self.jobs.values_mut().collect();
-        tenants.sort_by_key(|tenant| tenant.submitted);
-        let claims: Vec<_> = tenants.iter().map(|tenant| tenant.claim.clone()).collect();
-        for (tenant, slots) in tenants.into_iter().zip(allocate(&workers, &claims)) {
-            if tenant.claim.held != slots {
-                tenant.claim.held = slots;
-                drop(tenant.inputs.send(Input::Changed));
-            }
-        }
-    }
-
     fn notify_all(&self) {
         self.jobs.values().for_each(|tenant| drop(tenant.inputs.send(Input::Changed)));
     }

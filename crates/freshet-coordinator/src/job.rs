@@ -6,6 +6,7 @@
 
 mod launch;
 mod requests;
+mod slots;
 mod tables;
 mod tune;
 mod upgrade;
@@ -16,7 +17,6 @@ use std::time::Duration;
 
 use freshet_data::{Error, ErrorKind, Result};
 use freshet_net::{Storage, decode_error};
-use freshet_plan::JobGraph;
 use freshet_plan::proto::worker_event::Kind as WorkerEvent;
 use freshet_plan::proto::{Checkpoint, CheckpointInfo, Goal, JobDefinition, JobRecord};
 use futures::future::OptionFuture;
@@ -27,6 +27,7 @@ use tokio::time::{Instant, sleep_until};
 
 pub use self::requests::{Answer, Reply, Request, ResultPart, Results, Submission, check_parallelism, compare};
 use self::requests::{Export, Waiter};
+pub use self::slots::Owner;
 use self::upgrade::Upgrade;
 pub use self::upgrade::{Edit, Target};
 pub use self::view::View;
@@ -37,7 +38,7 @@ use crate::history::{self, History, Patience};
 use crate::manifest::{self, Plan};
 use crate::records::read;
 use crate::run::{Duty, Run};
-use crate::scheduler::{Demand, WorkerId};
+use crate::scheduler::WorkerId;
 use crate::wall_clock;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -208,7 +209,7 @@ impl Job {
             Ok(plan) => plan,
             Err(error) => return self.fail(error).await,
         };
-        let slots = self.cluster.claim(&self.name, self.demand(&plan.graph), self.record().submitted_ms, &self.inputs);
+        let slots = self.cluster.claim(&self.name, self.needs(&plan.graph), self.record().submitted_ms, &self.inputs);
         let moved = std::mem::replace(&mut self.slots, slots) != self.slots;
         let stopping = self.waiters.iter().any(Waiter::stops);
         let in_use = match &self.activity {
@@ -232,15 +233,6 @@ impl Job {
         }
         self.activity = Activity::Idle;
         if self.is_active() { self.launch(&plan, None).await } else { Ok(()) }
-    }
-
-    fn demand(&self, graph: &JobGraph) -> Demand {
-        match self.parallelism.or(self.record().parallelism).or(graph.settings.parallelism) {
-            Some(parallelism) => Demand::Exactly(parallelism),
-            None if graph.chains.iter().all(|chain| chain.single) => Demand::Exactly(1),
-            None if graph.settings.batch => Demand::ElasticAtStart,
-            None => Demand::Elastic,
-        }
     }
 
     fn definition_file(&self, id: u64) -> Storage {
@@ -275,6 +267,7 @@ impl Job {
             WorkerEvent::Started(_) => {
                 run.task_started();
                 if run.is_running() {
+                    tracing::info!(job = self.name, "running");
                     self.crashed = false;
                     self.shorten_trial();
                 }
@@ -412,7 +405,12 @@ impl Job {
         };
         self.history.update(end).await?;
         let ending = view::ending(goal);
-        tracing::info!(job = self.name, "{ending}{}{error}", if error.is_empty() { "" } else { ": " });
+        // In one process, the command shows the error.
+        if goal == Goal::Failed && self.parallelism.is_none() {
+            tracing::error!(job = self.name, "{ending}: {error}");
+        } else {
+            tracing::info!(job = self.name, "{ending}");
+        }
         if let Some(results) = self.results.take() {
             let error = self.error.clone().unwrap_or_else(|| Error::failed(format!("the job was {ending}")));
             drop(results.send(if goal == Goal::Finished { Ok(None) } else { Err(error) }));

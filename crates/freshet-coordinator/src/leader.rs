@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use freshet_api::{self as api, CheckpointKind, JobStatus, WorkerStatus};
 use freshet_data::{Error, Result};
+use freshet_log::Listener;
 use freshet_net::{Storage, store_error};
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::{CheckpointInfo, JobDefinition, Join, Welcome, WorkerCommand, WorkerEvent};
@@ -18,6 +19,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 use tonic::Streaming;
+use tracing::Instrument;
 
 use crate::cluster::Cluster;
 use crate::document::Document;
@@ -26,17 +28,22 @@ use crate::job::{Answer, Input, Job, Request, Results, Submission, View, definit
 use crate::records::{delete_where, read};
 use crate::timestamp;
 
+/// The name of the document that holds the [`Teams`].
+pub const TEAMS: &str = "teams";
 const JOBS: &str = "jobs";
 const LONGEST_NAME: usize = 100;
 /// Workers that join within this time of each other are put to use together.
 const ADMISSION: Duration = Duration::from_millis(200);
 
+pub type Teams = BTreeMap<String, api::Quota>;
+
 pub struct Leader {
     pub term: u64,
     pub storage: Storage,
-    pub(crate) cluster: Cluster,
+    pub cluster: Cluster,
     jobs: Mutex<BTreeMap<String, JobHandle>>,
     deposed: watch::Sender<bool>,
+    _listener: Arc<Listener>,
 }
 
 #[derive(Clone)]
@@ -84,7 +91,12 @@ impl Leader {
         let names: Vec<_> = folders.iter().map(ToString::to_string).collect();
         let histories: Vec<_> = stream::iter(names).map(open).buffer_unordered(16).try_collect().await?;
         let (storage, deposed) = (storage.clone(), watch::Sender::new(false));
-        let leader = Arc::new(Self { term, storage, cluster: Cluster::default(), jobs: Mutex::default(), deposed });
+        let cluster = Cluster::default();
+        // Jobs must not start beyond their quotas. If these cannot be read, the API says so, and sets them once it can.
+        cluster.set_quotas(&Document::read(&storage, TEAMS).await.unwrap_or_default());
+        let logs = cluster.logs.clone();
+        let _listener = freshet_log::listen(move |job, record| logs.add(job, None, record));
+        let leader = Arc::new(Self { term, storage, cluster, jobs: Mutex::default(), deposed, _listener });
         for (name, history) in histories {
             leader.adopt(name, history);
         }
@@ -117,10 +129,12 @@ impl Leader {
             let job = Job::new(name.clone(), self.storage.clone(), folder(&name), history, self.cluster.clone());
             let handle = JobHandle { inputs: job.inputs.clone(), view: job.view.subscribe() };
             let (leader, name) = (self.clone(), name.clone());
+            self.cluster.logs.open(&name);
             self.spawn(async move {
-                if let Err(error) = drive(job).await {
+                if let Err(error) = drive(job).instrument(freshet_log::span(&name)).await {
                     tracing::warn!(job = name, "{error}");
                 } else {
+                    leader.cluster.logs.close(&name);
                     leader.jobs.lock().remove(&name);
                 }
             });

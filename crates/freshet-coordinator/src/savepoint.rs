@@ -12,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::cleanup::STATE;
+use crate::job::Owner;
 use crate::local::open_history;
 use crate::records::{read, write};
 use crate::{history, manifest, wall_clock};
@@ -26,6 +27,7 @@ pub struct Saved {
     pub folder: Storage,
     pub step: u32,
     pub checkpoint: Checkpoint,
+    pub owner: Option<Owner>,
 }
 
 impl Saved {
@@ -41,8 +43,9 @@ impl Saved {
             },
         };
         let record: JobRecord = read(&file).await.map_err(|error| error.context(format!("cannot open {url}")))?;
+        let owner = Owner::of(&record);
         let checkpoint = record.checkpoint.ok_or_else(|| Error::failed(format!("{url} holds no checkpoint")))?;
-        Ok(Self { folder, step: record.step, checkpoint })
+        Ok(Self { folder, step: record.step, checkpoint, owner })
     }
 
     /// The last checkpoint of the last job that has one.
@@ -51,7 +54,7 @@ impl Saved {
         for step in 0.. {
             let (folder, history) = open_history(storage, step as usize).await?;
             let Some(checkpoint) = history.record().checkpoint.clone() else { break };
-            last = Some(Self { folder: storage.join(&folder), step, checkpoint });
+            last = Some(Self { folder: storage.join(&folder), step, checkpoint, owner: None });
         }
         Ok(last)
     }
@@ -60,9 +63,11 @@ impl Saved {
     pub async fn export(self, storage: &Storage, name: &str) -> Result<CheckpointInfo> {
         let (started, id, step) = (wall_clock(), self.checkpoint.id, self.step);
         let path = format!("savepoints/{name}-{id}-{:08x}", fastrand::u32(..));
+        let Owner { submitted_by, team } = self.owner.clone().unwrap_or_default();
         let checkpoint = self.copy(&storage.join(&path), "").await?;
         let size = manifest::size(&checkpoint);
-        let record = JobRecord { step, checkpoint: Some(checkpoint), ..JobRecord::default() };
+        let team = team.unwrap_or_default();
+        let record = JobRecord { step, checkpoint: Some(checkpoint), submitted_by, team, ..JobRecord::default() };
         write(&storage.join(&path).join(MANIFEST), &record).await?;
         let completed_ms = wall_clock();
         Ok(CheckpointInfo { id, path, completed_ms, duration_ms: completed_ms.abs_diff(started), size })

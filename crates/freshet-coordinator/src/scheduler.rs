@@ -1,160 +1,176 @@
-//! Shares the workers' slots among jobs: a function of the workers, the demands and the previous answer, without I/O.
+//! Shares the workers' slots among jobs: a function of the workers, the teams' quotas, the jobs' needs and the previous
+//! answer, without I/O.
 //!
-//! A job gets all the slots that it needs, or none. One that has slots is not put out for one that has none, and keeps
-//! its size until it can have the size that it asks for. What is left goes evenly to the elastic jobs. Slots move only
-//! when they must, and new ones are spread over the workers.
+//! A job gets all the slots that it needs, or none, on workers that have its labels and within its team's quota. One
+//! that has slots is not put out for one that has none, and keeps its size until it can have the size that it asks for.
+//! What is left goes evenly to the elastic jobs. Slots move only when they must, or to free a worker whose labels another
+//! job needs, and new ones are spread over the workers.
+
+mod board;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use freshet_plan::MAX_PARALLELISM;
+use freshet_plan::{Labels, MAX_PARALLELISM, write_labels};
+
+use self::board::Board;
 
 pub type WorkerId = u64;
+
+/// By team: the most slots that its jobs may hold together.
+pub type Quotas = BTreeMap<String, u32>;
+
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub slots: u32,
+    pub labels: Labels,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Demand {
     Exactly(u32),
     /// At least one slot, and as many as its share.
     Elastic,
-    /// Elastic until it has slots. A batch job would have to start again to change its size.
-    ElasticAtStart,
+    /// One place, of those that workers keep for previews beside their slots.
+    Preview,
+}
+
+impl Demand {
+    pub fn least(self) -> u32 {
+        if let Self::Exactly(slots) = self { slots } else { 1 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Needs {
+    pub demand: Demand,
+    /// A batch job would have to start again to move or to change its size, so it stays as it is first placed.
+    pub batch: bool,
+    /// Empty for none.
+    pub team: String,
+    pub labels: Labels,
+}
+
+impl Needs {
+    fn suits(&self, worker: &Offer) -> bool {
+        self.labels.iter().all(|(key, value)| worker.labels.get(key) == Some(value))
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Claim {
-    pub demand: Demand,
+    pub needs: Needs,
     /// A worker for each slot that it was last given.
     pub held: Vec<WorkerId>,
 }
 
-/// The slots of each claim. `workers` gives the slots of those that can be used, and older claims come first.
-pub fn allocate(workers: &BTreeMap<WorkerId, u32>, claims: &[Claim]) -> Vec<Vec<WorkerId>> {
-    let sizes = sizes(workers, claims);
-    let mut free = workers.clone();
-    let mut slots: Vec<Vec<WorkerId>> = Vec::new();
-    for (claim, &size) in claims.iter().zip(&sizes) {
-        let mut kept: Vec<_> = claim.held.iter().copied().filter(|worker| workers.contains_key(worker)).collect();
-        while kept.len() > size {
-            let crowded = (0..kept.len()).max_by_key(|&slot| count(&kept, kept[slot])).unwrap_or(0);
-            kept.remove(crowded);
-        }
-        for &worker in &kept {
-            free.entry(worker).and_modify(|free| *free -= 1);
-        }
-        slots.push(kept);
+/// A claim in terms of the workers that there are now, which are numbered from 0.
+struct Bid {
+    /// The workers of the slots that it holds and can still use.
+    kept: Vec<usize>,
+    /// Whether those are all that it held, and it held some.
+    intact: bool,
+    least: usize,
+    most: usize,
+    pinned: bool,
+}
+
+/// The slots of each claim. `workers` are those that can be used, and older claims come first.
+pub fn allocate(workers: &BTreeMap<WorkerId, Offer>, quotas: &Quotas, claims: &[Claim]) -> Vec<Vec<WorkerId>> {
+    let (ids, offers): (Vec<WorkerId>, Vec<&Offer>) = workers.iter().map(|(&id, offer)| (id, offer)).unzip();
+    let suited = |claim: &Claim| (0..ids.len()).filter(|&worker| claim.needs.suits(offers[worker])).collect();
+    let suited: Vec<Vec<usize>> = claims.iter().map(suited).collect();
+    let bid = |(Claim { needs, held }, suited): (&Claim, &Vec<usize>)| {
+        let kept: Vec<_> =
+            held.iter().filter_map(|id| ids.binary_search(id).ok()).filter(|worker| suited.contains(worker)).collect();
+        let intact = !held.is_empty() && kept.len() == held.len();
+        let (least, most) = match needs.demand {
+            Demand::Elastic if needs.batch && intact => (held.len(), held.len()),
+            Demand::Elastic => (1, MAX_PARALLELISM as usize),
+            fixed => (fixed.least() as usize, fixed.least() as usize),
+        };
+        Bid { kept, intact, least, most, pinned: needs.batch && intact && least == held.len() }
+    };
+    let bids: Vec<_> = claims.iter().zip(&suited).map(bid).collect();
+    let mut board = Board::new(offers.iter().map(|offer| offer.slots).collect(), &suited);
+    let sizes = sizes(board.clone(), quotas, claims, &bids);
+
+    for (job, bid) in bids.iter().enumerate() {
+        bid.kept.iter().for_each(|&worker| board.take(job, worker));
+        board.shrink(job, sizes[job]);
     }
-    for (slots, &size) in slots.iter_mut().zip(&sizes) {
-        for _ in slots.len()..size {
-            let candidates = free.iter_mut().filter(|(_, free)| **free > 0);
-            if let Some((&worker, free)) =
-                candidates.min_by_key(|(worker, free)| (count(slots, **worker), Reverse(**free)))
-            {
-                *free -= 1;
-                slots.push(worker);
+    let changes_anyway = |job: usize| !bids[job].intact || sizes[job] != bids[job].kept.len();
+    for (job, &size) in sizes.iter().enumerate() {
+        while board.size(job) < size && (board.grow(job, changes_anyway) || board.grow(job, |job| !bids[job].pinned)) {}
+    }
+    let slots = |(job, bid): (usize, &Bid)| board.slots(job, &bid.kept).into_iter().map(|worker| ids[worker]).collect();
+    bids.iter().enumerate().map(slots).collect()
+}
+
+/// How many slots each claim gets. `board` is empty, and only serves to find out what can be placed.
+fn sizes(mut board: Board<'_>, quotas: &Quotas, claims: &[Claim], bids: &[Bid]) -> Vec<usize> {
+    let mut allowed = quotas.clone();
+    let mut sizes = vec![0; claims.len()];
+    let mut resize = |sizes: &mut [usize], job: usize, size: usize| {
+        let (more, allowed) = ((size - sizes[job]) as u32, allowed.get_mut(&claims[job].needs.team));
+        if allowed.as_ref().is_some_and(|allowed| more > **allowed) {
+            return false;
+        }
+        if bids[job].pinned && more > 0 {
+            bids[job].kept.iter().for_each(|&worker| board.take(job, worker));
+        }
+        while board.size(job) < size {
+            if !board.grow(job, |other| !bids[other].pinned) {
+                board.shrink(job, sizes[job]);
+                return false;
             }
         }
-    }
-    slots
-}
-
-fn count(slots: &[WorkerId], worker: WorkerId) -> usize {
-    slots.iter().filter(|&&slot| slot == worker).count()
-}
-
-fn sizes(workers: &BTreeMap<WorkerId, u32>, claims: &[Claim]) -> Vec<usize> {
-    let intact = |claim: &Claim| !claim.held.is_empty() && claim.held.iter().all(|worker| workers.contains_key(worker));
-    let bounds = |claim: &Claim| match claim.demand {
-        Demand::Exactly(slots) => (slots as usize, slots as usize),
-        Demand::ElasticAtStart if intact(claim) => (claim.held.len(), claim.held.len()),
-        Demand::Elastic | Demand::ElasticAtStart => (1, MAX_PARALLELISM as usize),
+        allowed.into_iter().for_each(|allowed| *allowed -= more);
+        sizes[job] = size;
+        true
     };
-    let bounds: Vec<_> = claims.iter().map(bounds).collect();
-    let mut free: usize = workers.values().map(|&slots| slots as usize).sum();
-    let mut sizes = vec![0; claims.len()];
 
     let mut holders: Vec<_> = (0..claims.len()).filter(|&job| !claims[job].held.is_empty()).collect();
-    holders.sort_by_key(|&job| !intact(&claims[job]));
-    let to_go_on = holders.into_iter().map(|job| (job, bounds[job].0.min(claims[job].held.len())));
-    for (job, size) in to_go_on.chain(bounds.iter().map(|(least, _)| *least).enumerate()) {
-        if size - sizes[job] <= free {
-            free -= size - sizes[job];
-            sizes[job] = size;
-        }
+    holders.sort_by_key(|&job| (!bids[job].pinned, !bids[job].intact));
+    let to_go_on = holders.into_iter().map(|job| (job, bids[job].least.min(claims[job].held.len())));
+    for (job, size) in to_go_on.chain(bids.iter().map(|bid| bid.least).enumerate()) {
+        resize(&mut sizes, job, size);
     }
-    for _ in 0..free {
-        let growing = (0..claims.len()).filter(|&job| (bounds[job].0..bounds[job].1).contains(&sizes[job]));
-        let Some(job) = growing.min_by_key(|&job| (sizes[job], Reverse(claims[job].held.len()))) else { break };
-        sizes[job] += 1;
+    let mut growing: Vec<_> = (0..claims.len()).filter(|&job| sizes[job] >= bids[job].least).collect();
+    growing.sort_by_key(|&job| Reverse(claims[job].held.len()));
+    while !growing.is_empty() {
+        growing.retain(|&job| {
+            let size = sizes[job] + 1;
+            size <= bids[job].most && resize(&mut sizes, job, size)
+        });
     }
     sizes
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn claim(demand: Demand, held: &[WorkerId]) -> Claim {
-        Claim { demand, held: held.to_vec() }
-    }
-
-    #[test]
-    fn elastic_jobs_share_evenly_and_yield_to_a_new_job() {
-        let workers = BTreeMap::from([(1, 3), (2, 3)]);
-        assert_eq!(allocate(&workers, &[claim(Demand::Elastic, &[])]), [[1, 2, 1, 2, 1, 2]]);
-        let claims =
-            [claim(Demand::Elastic, &[1, 2, 1, 2, 1, 2]), claim(Demand::Elastic, &[]), claim(Demand::Exactly(2), &[])];
-        assert_eq!(allocate(&workers, &claims), [[1, 2], [1, 2], [1, 2]]);
-    }
-
-    #[test]
-    fn a_job_that_cannot_grow_yet_keeps_what_it_has() {
-        let claims = [claim(Demand::Exactly(5), &[1, 1]), claim(Demand::Exactly(3), &[])];
-        assert_eq!(allocate(&BTreeMap::from([(1, 4)]), &claims), [vec![1, 1], vec![]]);
-    }
-
-    #[test]
-    fn any_history_of_workers_and_jobs_keeps_the_rules() {
-        for seed in 0..200 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let (mut workers, mut claims) = (BTreeMap::new(), Vec::<Claim>::new());
-            for step in 0..60 {
-                let demands = [Demand::Exactly(random.u32(1..5)), Demand::Elastic, Demand::ElasticAtStart];
-                let (demand, job) = (demands[random.usize(..3)], random.usize(..claims.len().max(1)));
-                match random.u32(..6) {
-                    0 | 1 => drop(workers.insert(step, random.u32(1..4))),
-                    2 => drop(random.choice(workers.keys().copied().collect::<Vec<_>>()).map(|id| workers.remove(&id))),
-                    3 if job < claims.len() => drop(claims.remove(job)),
-                    4 if job < claims.len() => claims[job].demand = demand,
-                    _ => claims.push(claim(demand, &[])),
-                }
-                let slots = allocate(&workers, &claims);
-                check(&workers, &claims, &slots, seed);
-                claims.iter_mut().zip(&slots).for_each(|(claim, slots)| claim.held.clone_from(slots));
-                assert_eq!(allocate(&workers, &claims), slots, "seed {seed}: nothing changed, so nothing may move");
-            }
+/// Why a job has too few slots. `teammates` is how many the other jobs of its team hold.
+pub fn why_waiting(workers: &BTreeMap<WorkerId, Offer>, quotas: &Quotas, needs: &Needs, teammates: u32) -> String {
+    let (needed, team, labels) = (needs.demand.least(), &needs.team, write_labels(&needs.labels));
+    let suited = workers.values().filter(|worker| needs.suits(worker));
+    let capacity = suited.fold(0u32, |sum, worker| sum.saturating_add(worker.slots));
+    let nobody_has =
+        |&(key, value): &(&String, &String)| workers.values().all(|has| has.labels.get(key) != Some(value));
+    let missing = write_labels(needs.labels.iter().filter(nobody_has));
+    let why = match quotas.get(team) {
+        _ if workers.is_empty() => "the cluster has no workers".into(),
+        _ if !missing.is_empty() => format!("no worker has the label {missing}"),
+        _ if capacity == 0 => format!("no worker has all of the labels {labels}"),
+        Some(&quota) if needed > quota => format!("it needs {needed}, and team \"{team}\" has a quota of {quota}"),
+        _ if capacity < needed && labels.is_empty() => format!("it needs {needed}, and the cluster has {capacity}"),
+        _ if capacity < needed => format!("it needs {needed}, and the workers with {labels} have {capacity}"),
+        Some(&quota) if needed + teammates > quota => {
+            format!("it needs {needed}, and other jobs of team \"{team}\" hold {teammates} of its quota of {quota}")
         }
-    }
-
-    fn check(workers: &BTreeMap<WorkerId, u32>, claims: &[Claim], slots: &[Vec<WorkerId>], seed: u64) {
-        let used = slots.concat();
-        assert!(used.iter().all(|worker| count(&used, *worker) <= workers[worker] as usize), "seed {seed}: overbooked");
-        let free = workers.values().sum::<u32>() as usize - used.len();
-        let mut elastic = Vec::new();
-        for (claim, slots) in claims.iter().zip(slots) {
-            let intact = !claim.held.is_empty() && claim.held.iter().all(|worker| workers.contains_key(worker));
-            assert!(!intact || !slots.is_empty(), "seed {seed}: a running job was put out");
-            match claim.demand {
-                Demand::Exactly(size) => {
-                    assert!([0, size as usize, claim.held.len()].contains(&slots.len()), "seed {seed}: an odd size");
-                    assert!(slots.len() == size as usize || slots.len() + free < size as usize, "seed {seed}: waits");
-                    assert!(!intact || slots.len() != claim.held.len() || *slots == claim.held, "seed {seed}: moved");
-                }
-                Demand::Elastic => elastic.extend((!slots.is_empty()).then_some(slots.len())),
-                Demand::ElasticAtStart => assert!(!intact || *slots == claim.held, "seed {seed}: a batch job moved"),
-            }
-        }
-        if let Some((least, most)) = elastic.iter().min().zip(elastic.iter().max()) {
-            assert!(most - least <= 1 && free == 0, "seed {seed}: uneven shares {elastic:?}, {free} free");
-        }
-    }
+        _ if needs.demand == Demand::Preview => "other previews hold all the places that workers keep for them".into(),
+        _ if labels.is_empty() => format!("it needs {needed}, and other jobs hold too many"),
+        _ => format!("it needs {needed}, and other jobs hold too many on the workers with {labels}"),
+    };
+    format!("waiting for slots: {why}")
 }
+
+#[cfg(test)]
+mod tests;

@@ -11,13 +11,15 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use freshet_data::{Error, Result};
 use subtle::ConstantTimeEq;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
 use tonic::Status;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::interceptor::InterceptedService;
 use tonic::service::{Interceptor, Routes};
-use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Server};
+
+use crate::accept::{acceptor, connections};
 
 /// The largest gRPC message: a batch of large values, or the manifest of a job with very many files.
 pub const MAX_MESSAGE: usize = 1 << 30;
@@ -46,7 +48,7 @@ pub struct Tls {
 #[derive(Clone)]
 pub struct Access {
     bearer: Bearer,
-    server: Option<ServerTlsConfig>,
+    server: Option<TlsAcceptor>,
     client: Option<ClientTlsConfig>,
 }
 
@@ -62,7 +64,7 @@ impl Access {
         header.set_sensitive(true);
         let mut access = Self { bearer: Bearer(header), server: None, client: None };
         if let Some((certificate, key)) = &tls.identity {
-            access.server = Some(ServerTlsConfig::new().identity(Identity::from_pem(read(certificate)?, read(key)?)));
+            access.server = Some(acceptor(&read(certificate)?, &read(key)?).map_err(|error| tls_error(&*error))?);
         }
         if let Some(authority) = tls.authority.as_ref().or(tls.identity.as_ref().map(|(certificate, _)| certificate)) {
             let client = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authority)?));
@@ -84,7 +86,7 @@ impl Access {
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW);
         if let Some(tls) = &self.client {
-            endpoint = endpoint.tls_config(tls.clone()).map_err(tls_error)?;
+            endpoint = endpoint.tls_config(tls.clone()).map_err(|error| tls_error(&error))?;
         }
         Ok(InterceptedService::new(endpoint.connect_lazy(), self.bearer.clone()))
     }
@@ -109,11 +111,12 @@ impl Access {
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
             .max_frame_size(FRAME);
-        if let Some(tls) = &self.server {
-            server = server.tls_config(tls.clone()).map_err(tls_error)?;
-        }
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-        let served = server.add_routes(routes).serve_with_incoming(incoming).await;
+        let router = server.add_routes(routes);
+        let speaks = |stream: TcpStream| async { stream.peek(&mut [0]).await.map(|_| stream) };
+        let served = match &self.server {
+            Some(tls) => router.serve_with_incoming(connections(listener, |stream| tls.accept(stream))).await,
+            None => router.serve_with_incoming(connections(listener, speaks)).await,
+        };
         served.map_err(|error| Error::failed(format!("cannot serve the port: {error}")))
     }
 }
@@ -126,7 +129,7 @@ impl Interceptor for Bearer {
 }
 
 fn refusal(request: &Request) -> Response {
-    const WHY: &str = "the token is missing or wrong";
+    const WHY: &str = "the token is missing, or not the cluster's own";
     if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
         Status::unauthenticated(WHY).into_http()
     } else {
@@ -138,7 +141,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))
 }
 
-fn tls_error(error: tonic::transport::Error) -> Error {
-    let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+fn tls_error(error: &dyn std::error::Error) -> Error {
+    let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
     Error::invalid(format!("cannot set up TLS: {cause}")).with_hint("certificates and keys must be in PEM form")
 }

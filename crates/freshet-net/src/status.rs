@@ -26,9 +26,8 @@ pub fn to_status(error: Error) -> Status {
 /// A status that carries no error of ours comes from the connection, so a retry can help.
 pub fn from_status(status: Status) -> Error {
     serde_json::from_slice(status.details()).unwrap_or_else(|_| match status.code() {
-        Code::Unauthenticated => {
-            Error::failed("the token was refused").with_hint("set FRESHET_TOKEN to the cluster's token")
-        }
+        Code::Unauthenticated => Error::failed("the token was refused")
+            .with_hint("set FRESHET_TOKEN to the cluster's own token; a named one will not do"),
         Code::OutOfRange | Code::Unimplemented => Error::failed(format!("the call was refused: {status}")),
         _ => {
             let cause = std::iter::successors(status.source(), |&cause| cause.source()).last();

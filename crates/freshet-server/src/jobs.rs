@@ -1,9 +1,9 @@
 //! Lists jobs and workers, submits jobs, and changes them. A request that is repeated changes nothing more.
 
-use axum::Json;
 use axum::extract::Path;
 use axum::response::Response;
-use freshet_api::{Changed, Checkpoint, JobStatus, RateLimit, Rescale, Restore, Submit, Switch, WorkerStatus};
+use axum::{Extension, Json};
+use freshet_api::{Caller, Changed, Checkpoint, JobStatus, RateLimit, Rescale, Restore, Submit, Switch, WorkerStatus};
 use freshet_coordinator::{Request, Submission, compare};
 use freshet_data::{Error, Result};
 use freshet_plan::JobGraph;
@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use tokio_stream::wrappers::WatchStream;
 use utoipa_axum::routes;
 
+use crate::access::{check_submission, owner};
 use crate::planner::Planned;
 use crate::refusal::{Answer, Refusal};
 use crate::routes::{Routes, lines};
@@ -71,9 +72,9 @@ async fn list_checkpoints(term: Term, Path(name): Path<String>) -> Answer<Vec<Ch
 
 /// Starts a script that has no `SELECT`. Its jobs run one after another, under the one name.
 #[utoipa::path(post, path = "/jobs", tag = "jobs", request_body = Submit, responses((status = OK, body = Changed)))]
-async fn submit_job(term: Term, Json(request): Json<Submit>) -> Answer<Changed> {
+async fn submit_job(term: Term, Extension(caller): Extension<Caller>, Json(request): Json<Submit>) -> Answer<Changed> {
     let dry_run = request.dry_run;
-    let (submission, planned) = prepare(&term, request).await?;
+    let (submission, planned) = prepare(&term, &caller, request).await?;
     if !dry_run && planned.graphs.iter().any(JobGraph::has_result) {
         let error = Error::invalid("a job that runs unattended cannot have a SELECT");
         return Err(error.with_hint("INSERT its rows into a table, or run it as a query").into());
@@ -91,22 +92,16 @@ async fn launch(term: &Term, submission: Submission, dry_run: bool) -> Answer<Ch
 }
 
 /// Plans what is to be submitted.
-pub async fn prepare(term: &Term, request: Submit) -> Result<(Submission, Planned), Refusal> {
-    let id = definition_id(request.request_id.as_ref().map(|id| (id, &request.name, &request.script)));
-    let Submit { name, script, parallelism, from, allow_state_loss, .. } = request;
-    let planned = term.planner.plan(script).await?;
-    Ok((
-        Submission {
-            id,
-            name,
-            definition: planned.definition()?,
-            parallelism,
-            from,
-            allow_state_loss,
-            replaces: false,
-        },
-        planned,
-    ))
+pub async fn prepare(term: &Term, caller: &Caller, request: Submit) -> Result<(Submission, Planned), Refusal> {
+    let id = definition_id(request.request_id.as_ref().map(|id| (id, &request.name, &request.script, &caller.name)));
+    let Submit { name, script, parallelism, require: labels, team, from, allow_state_loss, .. } = request;
+    freshet_plan::check_labels(&labels)?;
+    let (owner, planned) = (owner(term, caller, team)?, term.planner.plan(script).await?);
+    let definition = planned.definition()?;
+    let submission =
+        Submission { id, name, definition, parallelism, from, allow_state_loss, replaces: false, owner, labels };
+    check_submission(term, caller, &submission).await?;
+    Ok((submission, planned))
 }
 
 /// The same for a request that is `repeatable` and its repetitions, and for nothing else.
@@ -152,7 +147,12 @@ async fn cancel_job(term: Term, Path(name): Path<String>) -> Answer<Changed> {
 #[utoipa::path(
     post, path = "/jobs/{name}/restore", tag = "jobs", request_body = Restore, responses((status = OK, body = Changed)),
 )]
-async fn restore_job(term: Term, Path(name): Path<String>, Json(request): Json<Restore>) -> Answer<Changed> {
+async fn restore_job(
+    term: Term,
+    Extension(caller): Extension<Caller>,
+    Path(name): Path<String>,
+    Json(request): Json<Restore>,
+) -> Answer<Changed> {
     let status = term.job(&name)?.status();
     let submission = Submission {
         id: definition_id(request.request_id.map(|id| (id, &request.from))),
@@ -162,7 +162,10 @@ async fn restore_job(term: Term, Path(name): Path<String>, Json(request): Json<R
         from: Some(request.from),
         allow_state_loss: request.allow_state_loss,
         replaces: true,
+        owner: owner(&term, &caller, None)?,
+        labels: Default::default(),
     };
+    check_submission(&term, &caller, &submission).await?;
     launch(&term, submission, request.dry_run).await
 }
 

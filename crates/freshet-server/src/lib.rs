@@ -3,9 +3,13 @@
 //! Each module has a group of routes, and says which role each needs. Clients send SQL, never job graphs: scripts are
 //! planned here.
 
+mod access;
+mod audit;
 mod console;
+mod cross_site;
 mod guard;
 mod jobs;
+mod logs;
 mod planner;
 mod queries;
 mod refusal;
@@ -44,13 +48,22 @@ struct Server {
     office: Office,
     denied: Vec<PathBuf>,
     terms: Terms,
+    stored_tokens: access::Rereader,
 }
 
 /// Serves the port, and stands by or leads, until `shutdown` resolves.
 pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
     let Service { storage, access, listener, address, denied } = service;
-    let server = Arc::new(Server { storage, access, office: Office::default(), denied, terms: Terms::default() });
+    let server = Arc::new(Server {
+        storage,
+        access,
+        office: Office::default(),
+        denied,
+        terms: Terms::default(),
+        stored_tokens: Default::default(),
+    });
     let http = api().into_router().merge(open_routes()).layer(Extension(server.clone()));
+    let http = http.layer(axum::middleware::map_response(cross_site::add_headers));
     tokio::select! {
         served = server.access.serve(listener, server.office.routes(), http) => served,
         held = server.office.hold(&server.storage, address, shutdown) => held,
@@ -59,7 +72,15 @@ pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Resu
 }
 
 fn api() -> Routes {
-    let groups = [jobs::routes(), queries::routes(), scripts::routes(), versions::routes()];
+    let groups = [
+        access::routes(),
+        audit::routes(),
+        jobs::routes(),
+        logs::routes(),
+        queries::routes(),
+        scripts::routes(),
+        versions::routes(),
+    ];
     groups.into_iter().fold(Routes::new(), Routes::merge)
 }
 

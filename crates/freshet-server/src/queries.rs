@@ -1,10 +1,10 @@
 //! Runs a script that has a `SELECT`, and streams its results. The job is cancelled when nobody reads them any more.
 
-use axum::Json;
 use axum::extract::Query;
 use axum::response::Response;
+use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use freshet_api::{Encoding, QueryEvent, ResultColumn, Submit};
+use freshet_api::{Caller, Encoding, QueryEvent, ResultColumn, Submit};
 use freshet_coordinator::{Submission, replaced};
 use freshet_data::{Error, Field, Result};
 use freshet_expr::Zone;
@@ -39,11 +39,16 @@ struct Wanted {
     post, path = "/queries", tag = "sql", params(Wanted), request_body = Submit,
     responses((status = OK, body = QueryEvent, content_type = "application/x-ndjson")),
 )]
-async fn run_query(term: Term, Query(wanted): Query<Wanted>, Json(request): Json<Submit>) -> Result<Response, Refusal> {
+async fn run_query(
+    term: Term,
+    Extension(caller): Extension<Caller>,
+    Query(wanted): Query<Wanted>,
+    Json(request): Json<Submit>,
+) -> Result<Response, Refusal> {
     if request.dry_run {
         return Err(Error::invalid("a query has no dry run").with_hint("POST it to /api/v1/jobs").into());
     }
-    let (submission, planned) = prepare(&term, request).await?;
+    let (submission, planned) = prepare(&term, &caller, request).await?;
     Ok(lines(events(&term, submission, planned.graphs, wanted.encoding).await?))
 }
 

@@ -23,6 +23,10 @@ impl Refusal {
         Self { status, problem: Box::new(error.into()) }
     }
 
+    pub fn forbidden(error: Error) -> Self {
+        Self::new(StatusCode::FORBIDDEN, error)
+    }
+
     pub fn not_found(error: Error) -> Self {
         Self::new(StatusCode::NOT_FOUND, error)
     }

@@ -6,7 +6,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
-use freshet_api::{Problem, Role};
+use freshet_api::{MOST_IN_A_PAGE, Problem, Role};
+use freshet_data::{Error, Result};
 use futures::{Stream, StreamExt};
 use serde::Serialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -19,7 +20,7 @@ use crate::refusal::as_problem;
 
 /// Room for the largest script or WebAssembly module, with what goes with it.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
-const PREFIX: &str = "/api/v1";
+pub const PREFIX: &str = "/api/v1";
 const SCHEME: &str = "token";
 
 /// Everything that the command line and the console can do.
@@ -93,4 +94,9 @@ async fn describe_api(Extension(Described(json)): Extension<Described>) -> impl 
 pub fn lines<T: Serialize>(items: impl Stream<Item = T> + Send + 'static) -> Response {
     let lines = items.map(|item| serde_json::to_string(&item).map(|line| line + "\n"));
     ([(CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines)).into_response()
+}
+
+pub fn page_size(limit: Option<usize>, default: usize) -> Result<usize> {
+    let size = Some(limit.unwrap_or(default)).filter(|&size| size <= MOST_IN_A_PAGE);
+    size.ok_or_else(|| Error::invalid(format!("the limit must be at most {MOST_IN_A_PAGE}")))
 }

@@ -12,6 +12,8 @@ use freshet_data::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::Server;
+use crate::access::Grants;
+use crate::audit::Audit;
 use crate::planner::Planner;
 use crate::refusal::Refusal;
 
@@ -24,13 +26,16 @@ pub struct Term(Arc<State>);
 pub struct State {
     pub leader: Arc<Leader>,
     pub planner: Planner,
+    pub grants: Grants,
+    pub audit: Audit,
 }
 
 impl Term {
     /// It is tried again if it fails, so it starts nothing.
     async fn open(server: &Server, leader: Arc<Leader>) -> Result<Self> {
         let planner = Planner::new(leader.clone(), server.denied.clone());
-        Ok(Self(Arc::new(State { leader, planner })))
+        let (grants, audit) = tokio::try_join!(Grants::open(&leader), Audit::open(&leader))?;
+        Ok(Self(Arc::new(State { grants, audit, leader, planner })))
     }
 
     pub fn job(&self, name: &str) -> Result<JobHandle, Refusal> {

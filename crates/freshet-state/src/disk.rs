@@ -143,7 +143,7 @@ impl Disk {
     fn send(&self, job: Job) -> Result<()> {
         if self.writer.get().is_none() {
             let (shared, (sender, jobs)) = (self.shared.clone(), mpsc::channel());
-            let thread = std::thread::Builder::new().name("state-writer".into()).spawn(move || shared.serve(&jobs));
+            let thread = freshet_log::thread("state-writer").spawn(move || shared.serve(&jobs));
             let thread = thread.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
             self.writer.get_or_init(|| (sender, thread));
         }

@@ -160,5 +160,5 @@ impl Commits {
 }
 
 async fn blocking(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
-    spawn_blocking(work).await.map_err(|error| Error::internal(format!("a connector's {error}")))?
+    spawn_blocking(freshet_log::carry(work)).await.map_err(|error| Error::internal(format!("a connector's {error}")))?
 }

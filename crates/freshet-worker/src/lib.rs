@@ -17,6 +17,7 @@ mod order;
 mod outlet;
 mod pace;
 mod peers;
+mod profile;
 mod reader;
 mod run;
 mod service;

@@ -163,7 +163,7 @@ impl Run {
 
     fn spawn(self: &Arc<Self>, at: usize, ends: Ends, alive: tokio::sync::mpsc::Sender<()>) -> Result<()> {
         let (run, task) = (self.clone(), self.tasks[at].task);
-        let thread = std::thread::Builder::new().name(format!("task-{}-{}", task.chain, task.index)).stack_size(STACK);
+        let thread = freshet_log::thread(&format!("task-{}-{}", task.chain, task.index)).stack_size(STACK);
         let spawned = thread.spawn(move || {
             let work = AssertUnwindSafe(|| Task::open(&run, &run.tasks[at], ends)?.run());
             let outcome = catch_unwind(work).unwrap_or_else(|panic| {

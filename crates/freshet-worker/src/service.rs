@@ -13,10 +13,11 @@ use axum::routing::get;
 use freshet_connectors::{PathPolicy, Registry};
 use freshet_data::{Error, ErrorKind, Result};
 use freshet_net::{Access, MAX_MESSAGE, Storage, from_status};
+use freshet_plan::Labels;
 use freshet_plan::proto::control_client::ControlClient;
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::worker_event::Kind as Event;
-use freshet_plan::proto::{Join, Nothing, Welcome, WorkerCommand, WorkerEvent};
+use freshet_plan::proto::{Join, Nothing, RunId, Welcome, WorkerCommand, WorkerEvent};
 use freshet_state::MemoryBudget;
 use futures::StreamExt;
 use futures::future::try_join_all;
@@ -53,6 +54,7 @@ pub struct Service {
     pub address: String,
     pub coordinators: Vec<String>,
     pub slots: u32,
+    pub labels: Labels,
 }
 
 struct Member {
@@ -75,11 +77,12 @@ struct Leader {
 
 /// Works for the cluster until `shutdown` resolves and its jobs have moved away.
 pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
-    let Service { memory, dir, allowed, denied, access, listener, address, coordinators, slots } = service;
+    let Service { memory, dir, allowed, denied, access, listener, address, coordinators, slots, labels } = service;
     let port = Port::new(access.clone());
     let version = env!("CARGO_PKG_VERSION").into();
     let folders = allowed.iter().filter_map(|folder| Some(folder.canonicalize().ok()?.to_str()?.to_owned())).collect();
-    let join = Join { address, slots, memory: memory as u64, version, folders, ..Join::default() };
+    let labels = labels.into_iter().collect();
+    let join = Join { address, slots, labels, memory: memory as u64, version, folders, ..Join::default() };
     let budget = MemoryBudget::new(memory);
     let member = Member { budget, dir, allowed, denied, port, access, join, leader: watch::Sender::new(None) };
     let leader = member.leader.subscribe();
@@ -159,6 +162,14 @@ impl Member {
         let config = WorkerConfig { registry, memory: self.join.memory as usize, dir: self.dir.clone(), results: None };
         let worker = Worker { budget: self.budget.clone(), port: Some(self.port.clone()), ..Worker::new(config) };
         self.leader.send_replace(Some(Leader { term, events: events.clone(), load: worker.load.subscribe() }));
+        let lines = events.clone();
+        let _listener =
+            freshet_log::listen(move |job, record| {
+                drop(lines.send(WorkerEvent {
+                    run: Some(RunId { job: job.into(), number: 0 }),
+                    kind: Some(Event::Log(record)),
+                }));
+            });
         let (forward, forwarded) = unbounded_channel();
         // Tasks that are slow to go must not keep the worker from joining again.
         tokio::spawn(Arc::new(worker).obey(storage, UnboundedReceiverStream::new(forwarded), events));

@@ -18,10 +18,12 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tracing::Instrument;
 
 use crate::event_time::{TimeUse, time_uses};
 use crate::order::row_orders;
 use crate::peers::Port;
+use crate::profile::profile;
 use crate::reader::unread;
 use crate::run::Run;
 use crate::stage::name;
@@ -120,11 +122,14 @@ impl Worker {
                     drop(events.send(WorkerEvent { run, kind }));
                 }
             };
+            let span = freshet_log::span(&id.job);
+            let _job = span.enter();
             match (command, runs.get_mut(&id)) {
                 (Command::ListSplits(request), _) => {
                     let worker = self.clone();
+                    let list = freshet_log::carry(move || worker.list_splits(&request));
                     tokio::spawn(async move {
-                        let listed = spawn_blocking(move || worker.list_splits(&request)).await;
+                        let listed = spawn_blocking(list).await;
                         reply(listed.unwrap_or_else(|error| Err(Error::internal(format!("a source {error}")))));
                     });
                 }
@@ -132,11 +137,15 @@ impl Worker {
                     match Run::new(self.clone(), id.clone(), &deploy, &storage, events.clone()) {
                         Ok(run) => {
                             let (run, (commits, completed)) = (Arc::new(run), unbounded_channel());
-                            executions.spawn(run.clone().execute(deploy, completed));
+                            executions.spawn(run.clone().execute(deploy, completed).instrument(span.clone()));
                             runs.insert(id, Deployed { run, commits, reported: Progress::default() });
                         }
                         Err(error) => reply(Err(error)),
                     }
+                }
+                (Command::Profile(millis), _) => {
+                    let (duration, dir) = (Duration::from_millis(millis), self.dir.clone());
+                    spawn_blocking(move || reply(Ok(Event::Samples(profile(&id.job, duration, &dir)))));
                 }
                 (Command::Barrier(barrier), Some(deployed)) => deployed.run.inject(barrier),
                 (Command::Commit(commit), Some(deployed)) => {
@@ -151,7 +160,7 @@ impl Worker {
                     deployed.run.tasks.iter().for_each(|task| task.result_credits.give(1));
                 }
                 (Command::Cancel(_), _) => drop(runs.remove(&id)),
-                (Command::Welcome(_) | Command::Profile(_) | Command::Abandon(_), _) | (_, None) => {}
+                (Command::Welcome(_) | Command::Abandon(_), _) | (_, None) => {}
             }
             self.load.send_replace(runs.len());
         }

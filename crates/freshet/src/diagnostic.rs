@@ -49,19 +49,6 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
 }
 
-/// Standard error, without secrets. Each write is a whole log line.
-pub struct Log;
-
-impl Write for Log {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(secret::scrub(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 pub fn show(error: &Error, script: Option<&Script>) -> Failure {
     print(Level::ERROR, error, script);
     Failure::Shown(error.kind())

@@ -8,6 +8,7 @@ mod diagnostic;
 mod inspect;
 mod interrupt;
 mod local;
+mod logging;
 mod modules;
 mod output;
 mod progress;
@@ -15,11 +16,9 @@ mod runner;
 mod script;
 mod shell;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tracing::level_filters::LevelFilter;
 
 use crate::diagnostic::Failure;
 
@@ -44,9 +43,8 @@ Exit status: 0 for success, 1 if the job or request failed, 2 if the SQL or the 
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How much to log: off, error, warn, info, debug or trace
-    #[arg(long, global = true, env = "FRESHET_LOG", value_name = "LEVEL", display_order = 100)]
-    log: Option<LevelFilter>,
+    #[command(flatten)]
+    log: logging::LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -92,13 +90,7 @@ impl Command {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let serves = matches!(&cli.command, Command::Cluster(command) if command.is_server());
-    tracing_subscriber::fmt()
-        .with_max_level(cli.log.unwrap_or(if serves { LevelFilter::INFO } else { LevelFilter::WARN }))
-        .with_target(false)
-        .with_ansi(io::stderr().is_terminal())
-        .with_writer(|| diagnostic::Log)
-        .log_internal_errors(false)
-        .init();
+    cli.log.start(serves);
     #[expect(deprecated, reason = "the other provider needs a C build that takes minutes")]
     rustls::crypto::ring::default_provider().install_default().expect("no other provider is installed");
     let run = || {

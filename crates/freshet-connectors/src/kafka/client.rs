@@ -178,7 +178,7 @@ pub fn ask<T>(
 /// Makes a call that takes no timeout, or does not keep to it. After `timeout` it is left to end by itself.
 pub fn within<T: Send + 'static>(timeout: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (sender, outcome) = mpsc::channel();
-    thread::Builder::new().name("kafka-call".into()).spawn(move || drop(sender.send(call()))).ok()?;
+    freshet_log::thread("kafka-call").spawn(move || drop(sender.send(call()))).ok()?;
     outcome.recv_timeout(timeout).ok()
 }
 

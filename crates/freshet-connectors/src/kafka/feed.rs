@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
-use std::thread::{self, Thread};
+use std::thread::Thread;
 
 use freshet_data::Result;
 use freshet_plan::TableColumn;
@@ -200,7 +200,7 @@ impl Decoders {
                 }
             };
             // Without helpers the reader does it all.
-            drop(thread::Builder::new().name("decoder".into()).spawn(help));
+            drop(freshet_log::thread("decoder").spawn(help));
         }
     }
 

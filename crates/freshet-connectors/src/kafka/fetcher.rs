@@ -133,7 +133,7 @@ impl Shared {
                 wakers.into_iter().for_each(Waker::wake);
             }
         };
-        let spawned = thread::Builder::new().name(name.into()).spawn(run);
+        let spawned = freshet_log::thread(name).spawn(run);
         Ok(spawned.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?.thread().clone())
     }
 }

@@ -106,7 +106,8 @@ impl KafkaSink {
                 spools.iter().try_for_each(|spooled| work(&mut committer, spooled, own.is_some()))
             };
             thread::scope(|scope| {
-                let threads: Vec<_> = ids.into_iter().map(|spools| scope.spawn(|| take(spools))).collect();
+                let threads: Vec<_> =
+                    ids.into_iter().map(|spools| scope.spawn(freshet_log::carry(|| take(spools)))).collect();
                 let outcomes: Vec<_> = threads.into_iter().map(|thread| thread.join()).collect();
                 outcomes
                     .into_iter()

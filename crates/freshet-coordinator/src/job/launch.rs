@@ -1,5 +1,6 @@
 //! Starts a run: fits the last checkpoint to the job's graph, has new sources listed, claims a record, and deploys.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use freshet_data::Result;
@@ -60,7 +61,9 @@ impl Job {
             return Ok(());
         }
         let id = RunId { job: self.name.clone(), number: self.history.number() };
-        tracing::info!(job = self.name, "starting from checkpoint {} in {parallelism} slots", checkpoint.id);
+        let workers = Vec::from_iter(BTreeSet::from_iter(self.slots.iter().map(|slot| &*slot.address))).join(", ");
+        let place = if workers.is_empty() { workers } else { format!(", on {workers}") };
+        tracing::info!(job = self.name, "starting from checkpoint {} in {parallelism} slots{place}", checkpoint.id);
         let deploy = Deploy {
             folder: self.folder.clone(),
             checkpoint: Some(checkpoint),

@@ -6,14 +6,14 @@ use freshet_api::{RateLimit, Switch};
 use freshet_data::{Error, Result};
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::{Batch, CheckpointInfo, Goal, JobDefinition, JobRecord, Nothing, RunId};
-use freshet_plan::{JobGraph, MAX_PARALLELISM};
+use freshet_plan::{JobGraph, Labels, MAX_PARALLELISM};
 use freshet_upgrade::{Fitted, Report, fit};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::upgrade::{Edit, add_version, plan_of_step};
 use super::view::ending;
-use super::{Activity, Job};
+use super::{Activity, Job, Owner};
 use crate::checkpointer::Event;
 use crate::cluster::WorkerLink;
 use crate::manifest::Plan;
@@ -49,6 +49,9 @@ pub struct Submission {
     pub allow_state_loss: bool,
     /// Whether it takes the place of an active job of the same name, once its state is known to fit.
     pub replaces: bool,
+    /// A job that `replaces` another keeps that one's team and labels.
+    pub owner: Owner,
+    pub labels: Labels,
 }
 
 #[derive(Clone, Default)]
@@ -176,10 +179,11 @@ impl Job {
             (Request::Cancel, _) => refuse("cancel"),
             (Request::Rescale(parallelism), Goal::Run | Goal::Stopped | Goal::Failed) => {
                 let checked = self.history.damage().cloned().map_or_else(|| check_parallelism(parallelism), Err);
+                let checked = checked.and_then(|slots| self.cluster.check_quota(&self.record().team, slots));
                 if checked.is_ok() {
                     self.history.update(|record, _| record.parallelism = Some(parallelism)).await?;
                 }
-                checked.map(drop)
+                checked
             }
             (Request::Rescale(_), _) => refuse("rescale"),
             (Request::LimitRate(_) | Request::Switch(_), Goal::Finished | Goal::Cancelled) => refuse("change"),
@@ -222,7 +226,15 @@ impl Job {
                 .with_hint(format!("continue it with `freshet start {name}`, or cancel it first")));
         }
         let plans = plans(&request.definition)?;
+        let (team, labels) = match request.replaces {
+            true => (self.record().team.clone(), self.record().labels.clone()),
+            false => (request.owner.team.clone().unwrap_or_default(), request.labels.clone().into_iter().collect()),
+        };
+        self.check_quota(&team, request.parallelism, &plans)?;
         let mut record = JobRecord {
+            submitted_by: request.owner.submitted_by.clone(),
+            team,
+            labels,
             definition: request.id,
             parallelism: request.parallelism.map(check_parallelism).transpose()?,
             submitted_ms: wall_clock(),
@@ -272,7 +284,7 @@ impl Job {
                 _ if waiter.stops() && record.goal() == Goal::Failed => Err(Error::failed(record.error.clone())),
                 _ if waiter.stops() && record.goal() == Goal::Cancelled => Err(Error::failed("the job was cancelled")),
                 Some(checkpoint) => {
-                    let saved = Saved { folder: self.place(), step: record.step, checkpoint };
+                    let saved = Saved { folder: self.place(), step: record.step, checkpoint, owner: Owner::of(record) };
                     let (storage, name) = (self.storage.clone(), self.name.clone());
                     self.exports.spawn(async move { Export(saved.export(&storage, &name).await, waiter.reply) });
                     continue;

@@ -119,6 +119,7 @@ impl Job {
             return Err(Error::invalid("a job that runs unattended cannot have a SELECT")
                 .with_hint("INSERT its rows into a table"));
         }
+        self.check_quota(&self.record().team, request.parallelism.or(self.record().parallelism), &plans)?;
         let fitted = self.fit_to(&plans)?;
         if request.dry_run {
             let report = fitted.map(|fitted| fitted.report);

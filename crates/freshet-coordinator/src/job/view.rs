@@ -50,14 +50,10 @@ impl Job {
             (Goal::Run, _) if self.crashed && !self.slots.is_empty() => JobState::Recovering,
             (Goal::Run, _) => JobState::Scheduling,
         };
-        let demand = self.plan().map(|plan| self.demand(&plan.graph)).or(record.parallelism.map(Demand::Exactly));
-        let wanted = if let Some(Demand::Exactly(slots)) = demand { Some(slots) } else { None };
-        let needed = wanted.unwrap_or(1);
-        let waiting = || match self.cluster.capacity() {
-            0 => "waiting for slots: the cluster has no workers".to_owned(),
-            slots if slots < needed => format!("waiting for slots: it needs {needed}, and the cluster has {slots}"),
-            _ => format!("waiting for slots: it needs {needed}, and other jobs hold too many"),
-        };
+        let needs = self.plan().map(|plan| self.needs(&plan.graph));
+        let demand = needs.as_ref().map(|needs| needs.demand).or(record.parallelism.map(Demand::Exactly));
+        let wanted = demand.filter(|&demand| demand != Demand::Elastic).map(Demand::least);
+        let named = |name: &String| Some(name.clone()).filter(|name| !name.is_empty());
         let stored_error = Some(record.error.clone()).filter(|error| !error.is_empty());
         let limit = |rate: f64| if rate.is_finite() { Rate::Rows(rate) } else { Rate::Word(RateWord::None) };
         let mut status = JobStatus {
@@ -76,7 +72,10 @@ impl Job {
             rate_limits: record.rate_limits.iter().map(|(table, &rate)| (table.clone(), limit(rate))).collect(),
             last_checkpoint: Some(record.last_checkpoint).filter(|&id| id > 0),
             error: stored_error.or_else(|| self.error.as_ref().map(ToString::to_string)),
-            waiting: (self.is_active() && self.slots.len() < needed as usize).then(waiting),
+            waiting: self.cluster.waiting(&self.name),
+            submitted_by: named(&record.submitted_by),
+            team: named(&record.team),
+            requires: needs.map(|needs| needs.labels).unwrap_or_default(),
             submitted_at: timestamp(record.submitted_ms),
             ..JobStatus::default()
         };

@@ -59,7 +59,7 @@ impl Loader {
             memory,
             skips_bad_records,
         };
-        let spawned = std::thread::Builder::new().name("lookup-table".into()).spawn(move || {
+        let spawned = freshet_log::thread("lookup-table").spawn(move || {
             let work = AssertUnwindSafe(|| reload.map_or_else(|| thread.follow(), |when| thread.reload(when, retries)));
             let outcome = catch_unwind(work).unwrap_or_else(|_| Err(Error::internal("its loader panicked")));
             thread.health.send_replace(Some(outcome));

@@ -77,7 +77,7 @@ impl Finder {
                 }
             }
         };
-        let spawned = std::thread::Builder::new().name("discover".into()).spawn(search);
+        let spawned = freshet_log::thread("discover").spawn(search);
         spawned.map_err(|error| Error::unavailable(format!("cannot start a thread: {error}")))?;
         Ok(Self { found, _alive: alive, has_looked: false })
     }

@@ -46,7 +46,15 @@ impl Rejects {
                 first.error
             );
         }
+        let before = self.count;
         self.count += records.len() as u64;
+        if self.count.ilog10() > before.max(1).ilog10() && !first.ignored {
+            let (table, count) = (&self.table, self.count);
+            tracing::warn!(
+                "a reader of table \"{table}\" has passed over {count} bad records, lately at {}",
+                first.position
+            );
+        }
         let Some(evaluator) = &mut self.dead_letters else { return Ok(None) };
         let mut builders = dead_letter_fields().map(|field| ColumnBuilder::new(&field.ty.layout(), records.len()));
         let ([table, position, reason, key, bytes, time], now) = (&mut builders, wall_clock());

@@ -1,7 +1,9 @@
 //! The commands that start a cluster's processes, and those that talk to a cluster.
 
+mod access;
 mod client;
 mod jobs;
+mod logs;
 mod query;
 mod report;
 mod route;
@@ -83,6 +85,10 @@ pub enum Command {
         #[arg(value_parser = rate)]
         rate: Rate,
     },
+    #[command(flatten)]
+    Logs(logs::Command),
+    #[command(flatten)]
+    Access(access::Command),
 }
 
 #[derive(clap::Args)]
@@ -114,6 +120,11 @@ fn parallelism() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM))
 }
 
+/// What the values of a repeated option come to, together.
+fn labels(values: &[String]) -> freshet_data::Result<freshet_plan::Labels> {
+    freshet_plan::parse_labels(&values.join(","))
+}
+
 fn rate(text: &str) -> Result<Rate, &'static str> {
     match text {
         "default" => Ok(Rate::Word(RateWord::Default)),
@@ -137,6 +148,8 @@ impl Command {
         match self {
             Self::Coordinator(args) => Ok(servers::coordinator(args).await?),
             Self::Worker(args) => Ok(servers::worker(args).await?),
+            Self::Logs(command) => command.execute().await,
+            Self::Access(command) => command.execute().await,
             Self::Submit(args) => submit::submit(args).await,
             Self::Jobs(args) => report::jobs(&args.cluster.client()?, args.output).await,
             Self::Workers(args) => report::workers(&args.cluster.client()?, args.output).await,

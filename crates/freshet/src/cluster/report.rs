@@ -15,18 +15,25 @@ pub enum Format {
 }
 
 pub async fn status(client: &Client, name: &str, format: Format) -> Result<(), Failure> {
-    let status: Value = client.get(["jobs", name]).await?;
-    let fields = status.as_object().into_iter().flatten().filter(|(_, value)| !cell(value).is_empty());
-    print(format, &status, fields.map(|(field, value)| vec![field.replace('_', " "), cell(value)]))
+    print_fields(format, &client.get(["jobs", name]).await?)
+}
+
+pub fn print_fields(format: Format, object: &Value) -> Result<(), Failure> {
+    let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !cell(value).is_empty());
+    print(format, object, fields.map(|(field, value)| vec![field.replace('_', " "), cell(value)]))
 }
 
 pub async fn jobs(client: &Client, format: Format) -> Result<(), Failure> {
-    let columns = ["name", "state", "parallelism", "restarts", "rows_read", "last_checkpoint", "submitted_at"];
+    let columns = ["name", "state", "team", "parallelism", "restarts", "rows_read", "last_checkpoint", "submitted_at"];
     print_list(format, &columns, client.get(["jobs"]).await?)
 }
 
 pub async fn workers(client: &Client, format: Format) -> Result<(), Failure> {
-    print_list(format, &["address", "slots", "free_slots", "draining", "jobs"], client.get(["workers"]).await?)
+    print_list(
+        format,
+        &["address", "slots", "free_slots", "draining", "labels", "jobs"],
+        client.get(["workers"]).await?,
+    )
 }
 
 pub async fn checkpoints(client: &Client, name: &str, format: Format) -> Result<(), Failure> {

@@ -95,6 +95,7 @@ pub struct CoordinatorArgs {
 pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let (storage, interrupt) = (Storage::open(&args.storage)?, Interrupt::listen()?);
     let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty()).map_or_else(stored_token, Ok)?;
+    freshet_plan::secret::remember(&token);
     let access = Access::new(&token, &Tls { identity: args.port.identity(), ..Tls::default() })?;
     let (listener, bound) = args.port.bind().await?;
     let address = (args.port.advertise.is_some() || !bound.ip().is_unspecified()).then(|| args.port.advertised(bound));
@@ -134,6 +135,9 @@ pub struct WorkerArgs {
     /// How many parallel slices of jobs it runs [default: the number of cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     slots: Option<u32>,
+    /// A label that jobs can require
+    #[arg(long, env = "FRESHET_LABELS", value_name = "KEY=VALUE")]
+    label: Vec<String>,
     #[command(flatten)]
     memory: Memory,
     /// Where state that does not fit in memory goes [default: the system's temporary folder]
@@ -159,6 +163,7 @@ pub async fn worker(args: WorkerArgs) -> Result<()> {
         listener,
         address: args.port.advertised(bound),
         coordinators: args.cluster.coordinators(),
+        labels: super::labels(&args.label)?,
         slots: args.slots.unwrap_or_else(cores),
     };
     freshet_worker::serve(service, interrupt.requested()).await

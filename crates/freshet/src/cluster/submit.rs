@@ -25,6 +25,12 @@ pub struct SubmitArgs {
     /// The slots that it runs in [default: parallelism.default, or else a share of the cluster that follows its size]
     #[arg(long, value_name = "N", value_parser = super::parallelism())]
     parallelism: Option<u32>,
+    /// Run only on workers that have this label
+    #[arg(long, value_name = "KEY=VALUE")]
+    require: Vec<String>,
+    /// The team that it belongs to; only an admin may name another than their own [default: the token's]
+    #[arg(long)]
+    team: Option<String>,
     /// The URL of a savepoint or a retained checkpoint to start from
     #[arg(long, value_name = "CHECKPOINT")]
     from: Option<String>,
@@ -99,6 +105,8 @@ pub async fn submit(args: SubmitArgs) -> Result<(), Failure> {
         name: Some(args.name.clone()),
         script: request_script(&client, &script, &args.script.settings).await?,
         parallelism: args.parallelism,
+        require: super::labels(&args.require)?,
+        team: args.team,
         from: args.from.map(absolute).transpose()?,
         allow_state_loss: args.allow_state_loss,
         dry_run: false,

@@ -47,7 +47,7 @@ impl Ahead {
                 }
             };
             // Without its thread, the receiver just ends.
-            drop(std::thread::Builder::new().name("decoder".into()).spawn(work));
+            drop(freshet_log::thread("decoder").spawn(work));
             receiver
         };
         Self { threads: (0..).zip(readers).map(spawn).collect(), turn: 0, pieces: Vec::new().into_iter() }

@@ -130,7 +130,7 @@ pub fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) -> Re
     let run = || std::iter::from_fn(next).try_for_each(&work).inspect_err(|_| *left.lock() = [].iter());
     std::thread::scope(|scope| {
         // A thread that cannot be started leaves its share to the others.
-        let spawn = |_| std::thread::Builder::new().name("files".into()).spawn_scoped(scope, run).ok();
+        let spawn = |_| freshet_log::thread("files").spawn_scoped(scope, run).ok();
         let others: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
         let outcome = run();
         let joined = others.into_iter().map(|other| other.join().unwrap_or_else(|why| std::panic::resume_unwind(why)));
