@@ -11,7 +11,7 @@ use crate::format::{self, BadLine, DecodedLines, Decoder, Format};
 use crate::options::{Carrier, Use, optional};
 use crate::registry::{Connector, ConnectorSpec, Readable, Setting};
 use crate::source::{load, store};
-use crate::{BadRecord, PathPolicy, Read, Source, Split, SplitReader, Wanted};
+use crate::{BadRecord, PathPolicy, Read, RowOrder, Source, Split, SplitReader, Wanted};
 
 pub(crate) const SPEC: ConnectorSpec = ConnectorSpec {
     name: "$pasted",
@@ -73,7 +73,7 @@ struct PastedSource {
 }
 
 impl Source for PastedSource {
-    fn splits(&self, _parallelism: u32) -> Result<Vec<Split>> {
+    fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
         Ok(vec![Split { id: "pasted rows".into(), size: 1, position: store(&0) }])
     }
 
