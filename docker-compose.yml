@@ -4,6 +4,7 @@
 #   docker compose run --rm freshet submit examples/exactly_once.sql --name totals
 #   docker compose up --detach --scale worker=4
 #   docker compose --profile kafka up --detach
+#   docker compose --profile monitoring up --detach
 
 x-freshet: &freshet
   image: ${FRESHET_IMAGE:-freshet:local}
@@ -125,6 +126,56 @@ services:
       kafka: { condition: service_healthy }
     restart: unless-stopped
 
+  # Makes a viewer's token for Prometheus and a password for Grafana on the first start, and exits.
+  monitoring-secrets:
+    <<: *freshet
+    profiles: [monitoring]
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        . /secrets/token
+        cd /var/lib/freshet
+        [ -s grafana-password ] || od -An -N20 -tx1 /dev/urandom | tr -d ' \n' >grafana-password
+        [ -s token ] || freshet tokens create "prometheus-$$(date +%s)" --role viewer >token
+    volumes:
+      - secrets:/secrets:ro
+      - monitoring:/var/lib/freshet
+    depends_on:
+      coordinator: { condition: service_healthy }
+
+  # It has no login, so it is on the private network only.
+  prometheus:
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    profiles: [monitoring]
+    cap_drop: [ALL]
+    command: --config.file=/etc/prometheus/prometheus.yml --storage.tsdb.path=/prometheus
+    volumes:
+      - monitoring:/monitoring:ro
+      - prometheus:/prometheus
+      - ./deploy/prometheus:/etc/prometheus:ro
+    depends_on:
+      monitoring-secrets: { condition: service_completed_successfully }
+    restart: unless-stopped
+
+  grafana:
+    image: ${GRAFANA_IMAGE:-grafana/grafana:12.1.0}
+    profiles: [monitoring]
+    cap_drop: [ALL]
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /monitoring/grafana-password
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /dashboards/freshet.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    ports:
+      - 127.0.0.1:${GRAFANA_PORT:-3000}:3000
+    volumes:
+      - monitoring:/monitoring:ro
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/dashboards:ro
+    depends_on:
+      monitoring-secrets: { condition: service_completed_successfully }
+    restart: unless-stopped
+
   # The command line, for `docker compose run`.
   freshet:
     <<: *freshet
@@ -135,3 +186,5 @@ volumes:
   store:
   data:
   kafka:
+  monitoring:
+  prometheus:

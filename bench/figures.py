@@ -33,15 +33,21 @@ def parse_options(parser: argparse.ArgumentParser) -> argparse.Namespace:
     return options
 
 
-def report(description: str, measurements: list[Callable[[argparse.Namespace], Figure]]) -> int:
+def report(
+    description: str,
+    measurements: list[Callable[[argparse.Namespace], Figure | Iterable[Figure]]],
+    add_options: Callable[[argparse.ArgumentParser], None] = lambda _: None,
+) -> int:
     """Takes those of the measurements that the command line names, and returns the exit status."""
     by_name = {each.__name__: each for each in measurements}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(by_name)}; default: all")
+    add_options(parser)
     options = parse_options(parser)
     if unknown := set(options.names) - set(by_name):
         parser.error(f"there is no measurement named {unknown.pop()}")
-    return show(by_name[name](options) for name in options.names or by_name)
+    taken = (by_name[name](options) for name in options.names or by_name)
+    return show(figure for each in taken for figure in ([each] if isinstance(each, Figure) else each))
 
 
 def show(figures: Iterable[Figure]) -> int:

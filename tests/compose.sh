@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Brings up the real docker-compose.yml, disturbs a running job, and checks that its output is exact.
 #
-# It pulls no image. The three base images are stand-ins made from Debian's and conda-forge's packages, and the
+# It pulls no image. Those that it needs are stand-ins made from Debian's and conda-forge's packages, and the
 # stand-in for Rust's image hands the Dockerfile a binary that was built outside: FRESHET_BINARY, or the debug build.
 source "$(dirname "$0")/../scripts/common.sh"
 
 export COMPOSE_PROJECT_NAME=freshet-test-$$ FRESHET_PORT=0
 export FRESHET_IMAGE=$COMPOSE_PROJECT_NAME BUILD_IMAGE=$COMPOSE_PROJECT_NAME-rust
 export RUNTIME_IMAGE=freshet-stand-in/debian:bookworm STORE_IMAGE=freshet-stand-in/seaweedfs:4.18
+export PROMETHEUS_IMAGE=freshet-stand-in/prometheus:bookworm
 scratch=$(mktemp -d)
 
 compose() { if docker compose version &>/dev/null; then docker compose "$@"; else docker-compose "$@"; fi; }
@@ -38,6 +39,19 @@ COPY weed /usr/bin/
 EOF
   fi
 
+  if ! has_image $PROMETHEUS_IMAGE; then
+    debian_packages prometheus
+    mkdir "$scratch/prometheus"
+    cp /usr/bin/prometheus "$scratch/prometheus"
+    build_image $PROMETHEUS_IMAGE "$scratch/prometheus" <<EOF
+FROM $debian
+COPY prometheus /usr/bin/
+RUN install --directory --owner nobody /prometheus
+USER nobody
+ENTRYPOINT ["prometheus"]
+EOF
+  fi
+
   # The binary links conda-forge's RocksDB, where an image built the ordinary way has it compiled in.
   mkdir "$scratch/runtime" "$scratch/runtime/lib"
   mapfile -t libraries < <(ldd "$binary" | awk -v cache="$cache" 'index($3, cache) == 1 { print $3 }')
@@ -62,7 +76,7 @@ EOF
 clean_up() {
   local status=$?
   ((status == 0)) || compose logs --no-color --tail 40 || true
-  compose down --volumes --remove-orphans --timeout 1 &>/dev/null || true
+  compose --profile monitoring down --volumes --remove-orphans --timeout 1 &>/dev/null || true
   docker rmi "$FRESHET_IMAGE" "$BUILD_IMAGE" &>/dev/null || true
   docker image prune --force --filter "label=test=$COMPOSE_PROJECT_NAME" &>/dev/null || true
   as_root rm -rf "$scratch"
@@ -86,6 +100,11 @@ wait_until_runs_at() {
   local running=".state == \"running\" and .parallelism == $1"
   wait_until job_is "$running"
   wait_until job_is "$running and .last_checkpoint > $(job_status | jq '.last_checkpoint // 0')"
+}
+
+prometheus_has() {
+  compose --profile monitoring exec -T prometheus wget -q -O - "http://127.0.0.1:9090/api/v1/query?query=$1" |
+    jq --exit-status '.data.result[0].value[1] == "1"' >/dev/null
 }
 
 all_healthy() { [[ $(docker inspect --format '{{.State.Health.Status}}' "$@" | sort -u) == healthy ]]; }
@@ -117,6 +136,11 @@ export FRESHET_COORDINATOR FRESHET_TOKEN
 step "Check the Kafka profile"
 compose --profile kafka config --quiet
 compose --profile kafka run --rm -T --no-deps generator check examples/make_orders.sql
+
+# Nor is there one for Grafana's.
+step "Start Prometheus"
+compose --profile monitoring up --detach prometheus
+wait_until prometheus_has freshet_leader
 
 step "Submit the example"
 compose run --rm -T freshet submit examples/exactly_once.sql --name totals

@@ -11,6 +11,7 @@ mod functions;
 mod inspect;
 mod kafka;
 mod lookups;
+mod metrics;
 mod processing_time;
 mod recovery;
 mod secrets;

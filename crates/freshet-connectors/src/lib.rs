@@ -23,6 +23,7 @@ mod paths;
 mod payload;
 mod predicate;
 mod print;
+mod prometheus;
 mod redis;
 mod registry;
 mod runtime;

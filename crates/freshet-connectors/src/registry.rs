@@ -53,6 +53,7 @@ const CONNECTORS: &[&ConnectorSpec] = &[
     &jdbc::SPEC,
     &cdc::POSTGRES,
     &cdc::MYSQL,
+    &crate::prometheus::SPEC,
 ];
 
 pub(crate) struct ConnectorSpec {

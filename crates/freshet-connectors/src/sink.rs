@@ -8,6 +8,7 @@
 use std::sync::Arc;
 
 use freshet_data::{ChangeBatch, Result};
+use freshet_plan::proto::Gauges;
 use tempfile::TempPath;
 
 /// One sink in one run of a job. With a writer's number and a checkpoint's, it names a pending commit.
@@ -84,6 +85,14 @@ pub trait SinkWriter: Send {
 
     /// The next checkpoint may be restored long after, and after others have been: its commit must hold no rows back.
     fn release(&mut self) {}
+
+    /// For a table of gauges: all that it holds. Each checkpoint keeps that, and the leader shows it.
+    fn gauges(&self) -> Option<Gauges> {
+        None
+    }
+
+    /// Gives it, before its first row, what the restored checkpoint kept.
+    fn restore_gauges(&mut self, _gauges: &Gauges) {}
 
     /// Hands over every row so far. A job's last rows need this too, at its final checkpoint.
     fn prepare(&mut self, checkpoint: u64) -> Result<Vec<Committable>>;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_data::{Error, ErrorKind, Result};
+use freshet_metrics::Completed;
 use freshet_net::{Storage, decode_error};
 use freshet_plan::proto::worker_event::Kind as WorkerEvent;
 use freshet_plan::proto::{Checkpoint, CheckpointInfo, Goal, JobDefinition, JobRecord};
@@ -36,6 +37,7 @@ use crate::cleanup::{Upload, clean};
 use crate::cluster::{Cluster, WorkerLink};
 use crate::history::{self, History, Patience};
 use crate::manifest::{self, Plan};
+use crate::metrics::Recorder;
 use crate::records::read;
 use crate::run::{Duty, Run};
 use crate::scheduler::WorkerId;
@@ -62,6 +64,7 @@ pub struct Job {
     folder: String,
     pub history: History,
     cluster: Cluster,
+    pub metrics: Recorder,
     pub inputs: UnboundedSender<Input>,
     received: UnboundedReceiver<Input>,
     pub view: watch::Sender<View>,
@@ -115,6 +118,7 @@ impl Job {
             folder,
             history,
             cluster,
+            metrics: Recorder::default(),
             inputs,
             received,
             view: watch::Sender::default(),
@@ -280,6 +284,7 @@ impl Job {
                 return self.perform(duty).await;
             }
             WorkerEvent::Decline(decline) => {
+                self.metrics.lock().checkpoint_declined(decline.checkpoint, &decline.reason, wall_clock());
                 if !decline.reason.is_empty() {
                     let error = Error::unavailable(decline.reason).context("a checkpoint was missed");
                     if self.error.replace(error.clone()).is_none() {
@@ -340,6 +345,9 @@ impl Job {
             record.fallback = None;
         };
         self.history.update(complete).await?;
+        let duration_ms = took.as_millis() as u64;
+        self.metrics.lock().checkpoint_completed(Completed { id, at_ms: wall_clock(), duration_ms, size_bytes: size });
+        self.metrics.lock().stored(&checkpoint);
         run.step(Event::Durable { id });
         (self.cleaned.1, self.backoff, self.error) = (Some((run.id.number, id)), Duration::ZERO, None);
         Ok(())
@@ -370,6 +378,7 @@ impl Job {
             return self.fail(Error::failed(why)).await;
         }
         tracing::warn!(job = self.name, "restarting: {error}");
+        self.metrics.lock().crashes.add(&error.to_string(), wall_clock());
         self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
         (self.activity, self.crashed, self.error) =
             (Activity::BackingOff(Instant::now() + self.backoff), true, Some(error));

@@ -10,6 +10,7 @@ use freshet_data::{Error, Result};
 use freshet_log::Listener;
 use freshet_net::{Storage, store_error};
 use freshet_plan::proto::worker_command::Kind as Command;
+use freshet_plan::proto::worker_event::Kind as Event;
 use freshet_plan::proto::{CheckpointInfo, JobDefinition, Join, Welcome, WorkerCommand, WorkerEvent};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -25,6 +26,7 @@ use crate::cluster::Cluster;
 use crate::document::Document;
 use crate::history::History;
 use crate::job::{Answer, Input, Job, Request, Results, Submission, View, definition_file};
+use crate::metrics::Metrics;
 use crate::records::{delete_where, read};
 use crate::timestamp;
 
@@ -41,6 +43,7 @@ pub struct Leader {
     pub term: u64,
     pub storage: Storage,
     pub cluster: Cluster,
+    pub metrics: Metrics,
     jobs: Mutex<BTreeMap<String, JobHandle>>,
     deposed: watch::Sender<bool>,
     _listener: Arc<Listener>,
@@ -96,7 +99,8 @@ impl Leader {
         cluster.set_quotas(&Document::read(&storage, TEAMS).await.unwrap_or_default());
         let logs = cluster.logs.clone();
         let _listener = freshet_log::listen(move |job, record| logs.add(job, None, record));
-        let leader = Arc::new(Self { term, storage, cluster, jobs: Mutex::default(), deposed, _listener });
+        let (metrics, jobs) = Default::default();
+        let leader = Arc::new(Self { term, storage, cluster, metrics, jobs, deposed, _listener });
         for (name, history) in histories {
             leader.adopt(name, history);
         }
@@ -127,6 +131,7 @@ impl Leader {
     fn adopt(self: &Arc<Self>, name: String, history: History) -> JobHandle {
         let start = || {
             let job = Job::new(name.clone(), self.storage.clone(), folder(&name), history, self.cluster.clone());
+            self.metrics.add_job(&name, &job.metrics);
             let handle = JobHandle { inputs: job.inputs.clone(), view: job.view.subscribe() };
             let (leader, name) = (self.clone(), name.clone());
             self.cluster.logs.open(&name);
@@ -230,17 +235,22 @@ impl Leader {
         let (commands, outgoing) = unbounded_channel();
         let welcome = Welcome { term: self.term, storage: self.storage.to_string(), mirror: None };
         drop(commands.send(WorkerCommand { run: None, kind: Some(Command::Welcome(welcome)) }));
-        let (cluster, address) = (self.cluster.clone(), join.address.clone());
+        let (cluster, address) = (self.cluster.clone(), Arc::<str>::from(&*join.address));
         tracing::info!("the worker at {address} has joined, with {} slots", join.slots);
         let membership = Membership { worker: cluster.attach(join, commands), cluster: cluster.clone() };
         self.spawn(async move {
             sleep(ADMISSION).await;
             cluster.admit();
         });
+        let metrics = self.metrics.clone();
         self.spawn(async move {
             while let Ok(Some(event)) = events.message().await {
-                membership.cluster.receive(membership.worker, event);
+                match event.kind {
+                    Some(Event::Measures(measures)) => metrics.receive(membership.worker, &address, measures),
+                    _ => membership.cluster.receive(membership.worker, event),
+                }
             }
+            metrics.forget_worker(membership.worker);
             tracing::info!("the worker at {address} has left");
             drop(membership);
         });

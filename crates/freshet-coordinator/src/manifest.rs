@@ -42,6 +42,8 @@ pub fn assemble(id: u64, graph: &JobGraph, tasks: &[Task], restored: &Checkpoint
         rows_read: old.rows_read,
         bad_records: old.bad_records,
         on_standby: old.on_standby,
+        // A sink that ended in an earlier run has no writer to tell them.
+        gauges: old.gauges.clone(),
         highest_watermark: i64::MIN,
         ..NodeState::default()
     };
@@ -63,6 +65,7 @@ pub fn assemble(id: u64, graph: &JobGraph, tasks: &[Task], restored: &Checkpoint
             node.splits.extend(part.splits);
             node.finished_splits.extend(part.finished_splits);
             node.committables.extend(part.committables);
+            node.gauges = part.gauges.or(node.gauges.take());
         }
         snapshots.extend(ack.snapshot.filter(|snapshot| !snapshot.operators.is_empty()));
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_api::JobStatus;
+use freshet_metrics::RunMetrics;
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::{Ack, Checkpoint, Commit, Deploy, NodeState, Nothing, Progress, RunId, TaskProgress};
 use freshet_plan::{Operator, Task};
@@ -15,6 +16,8 @@ use tokio::time::Instant;
 use crate::checkpointer::{Action, Checkpointer, Ending, Event};
 use crate::cluster::WorkerLink;
 use crate::manifest::{self, Plan};
+use crate::metrics::Recorder;
+use crate::wall_clock;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -41,6 +44,7 @@ pub struct Run {
     /// When to send [`Event::Due`].
     pub due: Option<Instant>,
     progress: BTreeMap<u32, TaskProgress>,
+    metrics: Recorder,
 }
 
 impl Run {
@@ -51,7 +55,11 @@ impl Run {
         slots: Vec<WorkerLink>,
         mut deploy: Deploy,
         next_checkpoint: u64,
+        metrics: Recorder,
     ) -> Self {
+        let addresses = slots.iter().map(|slot| slot.address.clone()).collect();
+        metrics.lock().start(RunMetrics::new(id.number, Arc::new(plan.graph.clone()), addresses, wall_clock()));
+        deploy.checkpoint.iter().for_each(|checkpoint| metrics.lock().stored(checkpoint));
         let mut workers: Vec<WorkerLink> = Vec::new();
         for slot in &slots {
             deploy.slots.push(workers.iter().take_while(|worker| *worker != slot).count() as u32);
@@ -80,6 +88,7 @@ impl Run {
             injected: Instant::now(),
             due: None,
             progress: BTreeMap::new(),
+            metrics,
         }
     }
 
@@ -101,6 +110,7 @@ impl Run {
             return None;
         }
         self.acks.push(ack);
+        self.metrics.lock().checkpoint_acked(task);
         self.step(Event::Acked { id, task })
     }
 
@@ -111,6 +121,7 @@ impl Run {
                 Action::Inject(barrier) => {
                     self.acks.clear();
                     self.injected = Instant::now();
+                    self.metrics.lock().checkpoint_began(barrier.checkpoint, wall_clock());
                     self.arm();
                     self.broadcast(&Command::Barrier(barrier));
                 }
@@ -135,6 +146,9 @@ impl Run {
                 }
                 Action::Conclude(ending) => duty = Some(Duty::Conclude(ending)),
             }
+        }
+        if matches!(event, Event::Committed { .. }) {
+            self.metrics.lock().checkpoint_committed(self.checkpointer.committed);
         }
         duty
     }
@@ -197,5 +211,6 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.broadcast(&Command::Cancel(Nothing {}));
+        self.metrics.lock().end(self.id.number, wall_clock());
     }
 }

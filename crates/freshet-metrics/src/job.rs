@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use freshet_plan::proto::{Gauges, NodeMeasures, RunMeasures, TaskMeasures};
+use freshet_plan::proto::{Checkpoint, Gauges, NodeMeasures, RunMeasures, TaskMeasures};
 use freshet_plan::{Fingerprint, Operator};
 
 use crate::history::History;
@@ -70,8 +70,19 @@ pub struct Completed {
 pub struct Pending {
     pub id: u64,
     pub began_ms: i64,
+    pub phase: Phase,
     /// The tasks that have not done their part, by their place in [`RunMetrics::tasks`].
     pub awaited: BTreeSet<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Tasks are passing the barrier and uploading their state.
+    Collecting,
+    /// The leader is writing its manifest.
+    Storing,
+    /// It is complete, and sinks are committing.
+    Committing,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -147,24 +158,29 @@ impl JobMetrics {
 
     pub fn checkpoint_began(&mut self, id: u64, now_ms: i64) {
         let awaited = (0..self.run.as_ref().map_or(0, |run| run.tasks.len() as u32)).collect();
-        self.checkpoints.pending = Some(Pending { id, began_ms: now_ms, awaited });
+        self.checkpoints.pending = Some(Pending { id, began_ms: now_ms, phase: Phase::Collecting, awaited });
     }
 
     pub fn checkpoint_acked(&mut self, task: u32) {
-        self.checkpoints.pending.iter_mut().for_each(|pending| _ = pending.awaited.remove(&task));
+        if let Some(pending) = &mut self.checkpoints.pending
+            && pending.awaited.remove(&task)
+            && pending.awaited.is_empty()
+        {
+            pending.phase = Phase::Storing;
+        }
     }
 
-    /// Counts once for a checkpoint, however many tasks give it up.
-    pub fn checkpoint_failed(&mut self, id: u64, reason: &str, now_ms: i64) {
-        if self.checkpoints.pending.take_if(|pending| pending.id == id).is_some() {
+    /// Counts once for a checkpoint, however many tasks give it up. Without a reason, a task has only ended.
+    pub fn checkpoint_declined(&mut self, id: u64, reason: &str, now_ms: i64) {
+        if self.checkpoints.pending.take_if(|pending| pending.id == id).is_some() && !reason.is_empty() {
             self.checkpoints.failures.add(reason, now_ms);
         }
     }
 
-    /// `stored_bytes` has the size of each node's state.
-    pub fn checkpoint_completed(&mut self, completed: Completed, stored_bytes: Vec<u64>) {
+    pub fn checkpoint_completed(&mut self, completed: Completed) {
         let checkpoints = &mut self.checkpoints;
-        (checkpoints.count, checkpoints.pending) = (checkpoints.count + 1, None);
+        checkpoints.count += 1;
+        checkpoints.pending.iter_mut().for_each(|pending| pending.phase = Phase::Committing);
         (checkpoints.duration_ms, checkpoints.since_ms) =
             (checkpoints.duration_ms + completed.duration_ms, completed.at_ms);
         checkpoints.recent.drain(..checkpoints.recent.len().saturating_sub(CHECKPOINTS - 1));
@@ -172,8 +188,18 @@ impl JobMetrics {
         for failures in [&mut checkpoints.failures, &mut self.crashes] {
             (failures.streak, failures.first) = (0, None);
         }
-        if let Some(run) = &mut self.run {
-            run.stored_bytes = stored_bytes;
+    }
+
+    pub fn checkpoint_committed(&mut self, id: u64) {
+        self.checkpoints.pending.take_if(|pending| pending.id == id);
+    }
+
+    /// Takes the sizes of state, and the gauges, from the run's latest checkpoint or the one that it starts from.
+    pub fn stored(&mut self, checkpoint: &Checkpoint) {
+        self.gauges = checkpoint.nodes.iter().filter_map(|node| node.gauges.clone()).collect();
+        let sizes = self.run.iter_mut().flat_map(|run| &mut run.stored_bytes);
+        for (size, node) in sizes.zip(&checkpoint.nodes) {
+            *size = checkpoint.snapshots.iter().filter_map(|snapshot| snapshot.sizes.get(&node.state_id)).sum();
         }
     }
 
@@ -193,6 +219,10 @@ impl JobMetrics {
     /// Oldest first: one a second for 2 minutes, then every 10 seconds to half an hour, then every 5 minutes to 12 hours.
     pub fn points(&self, from_ms: i64) -> Vec<Arc<Point>> {
         self.history.since(from_ms)
+    }
+
+    pub fn last_point(&self) -> Option<&Point> {
+        self.history.last()
     }
 
     /// The rows read, the rows written and the bad records of the whole job.

@@ -8,5 +8,8 @@ mod run;
 
 pub use counts::{Counts, Shares};
 pub use history::{OperatorPoint, Point};
-pub use job::{Checkpoints, Completed, Failure, Failures, JobMetrics, Pending, Totals};
+pub use job::{Checkpoints, Completed, Failure, Failures, JobMetrics, Pending, Phase, Totals};
 pub use run::{Holder, RunMetrics, Sample};
+
+#[cfg(test)]
+mod tests;

@@ -10,6 +10,7 @@ mod cross_site;
 mod guard;
 mod jobs;
 mod logs;
+mod metrics;
 mod planner;
 mod queries;
 mod refusal;
@@ -62,7 +63,8 @@ pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Resu
         terms: Terms::default(),
         stored_tokens: Default::default(),
     });
-    let http = api().into_router().merge(open_routes()).layer(Extension(server.clone()));
+    let http =
+        api().into_router().merge(metrics::for_prometheus()).merge(open_routes()).layer(Extension(server.clone()));
     let http = http.layer(axum::middleware::map_response(cross_site::add_headers));
     tokio::select! {
         served = server.access.serve(listener, server.office.routes(), http) => served,
@@ -77,6 +79,7 @@ fn api() -> Routes {
         audit::routes(),
         jobs::routes(),
         logs::routes(),
+        metrics::routes(),
         queries::routes(),
         scripts::routes(),
         versions::routes(),

@@ -19,7 +19,7 @@ pub use binder::function_names;
 pub use catalog::text::short_name;
 use freshet_data::{Error, Span};
 pub use parameters::{Parameters, parameter_names};
-pub use planner::explain;
+pub use planner::{OperatorLabel, explain, label_operators};
 pub use script::{MAX_SCRIPT_BYTES, Statement, is_complete, redact, split};
 pub use session::{
     Action, Applied, Change, Definition, Edited, Kind, ListedColumn, ListedFunction, ListedObject, Listing, Outcome,

@@ -3,6 +3,7 @@
 //! Invariant: a key that is not in the cache is as the database will have it once pending writes land. While the cache
 //! is `complete`, that means absent, and the database is never read.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use freshet_data::{KeyHash, Keys, Result};
@@ -33,6 +34,24 @@ pub(crate) struct Home {
     /// Only if it has had more than one era.
     pub(crate) past: Option<Rc<Past>>,
     pub(crate) framing: Framing,
+    pub(crate) tally: Rc<Tally>,
+}
+
+/// What one operator's tables have been through.
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// The keys that were asked for in batches, and those of them that were looked for in the database.
+    pub(crate) lookups: Cell<u64>,
+    pub(crate) misses: Cell<u64>,
+    pub(crate) evictions: Cell<u64>,
+    pub(crate) evicted_bytes: Cell<u64>,
+}
+
+impl Tally {
+    fn looked_up(&self, keys: usize, misses: usize) {
+        self.lookups.update(|count| count + keys as u64);
+        self.misses.update(|count| count + misses as u64);
+    }
 }
 
 impl Home {
@@ -92,7 +111,8 @@ impl Cache {
     pub(crate) fn resolve(&mut self, keys: &Keys, values: &mut dyn Values) -> Result<Vec<Slot>> {
         let first_new = self.listed.len();
         let slots = self.index.resolve_with(keys, |slot, flags| list(&mut self.listed, slot, flags));
-        self.fill(first_new, &slots, values)?;
+        let misses = self.fill(first_new, &slots, values)?;
+        self.home.tally.looked_up(keys.len(), misses);
         values.warm(&slots);
         Ok(slots)
     }
@@ -111,6 +131,7 @@ impl Cache {
         if !self.complete {
             return Ok(self.resolve(keys, values)?.into_iter().map(Some).collect());
         }
+        self.home.tally.looked_up(keys.len(), 0);
         let mut slots = self.index.find_all(keys);
         if self.has_ttl() {
             slots.iter_mut().for_each(|slot| *slot = slot.filter(|&slot| !self.is_expired(slot)));
@@ -119,8 +140,9 @@ impl Cache {
         Ok(slots)
     }
 
-    /// Gives values to the slots listed from `first_new` on, and empties those of `slots` that have expired.
-    fn fill(&mut self, first_new: usize, slots: &[Slot], values: &mut dyn Values) -> Result<()> {
+    /// Gives values to the slots listed from `first_new` on, and empties those of `slots` that have expired. Says how
+    /// many keys it looked for in the database.
+    fn fill(&mut self, first_new: usize, slots: &[Slot], values: &mut dyn Values) -> Result<usize> {
         let Self { index, listed, expires, .. } = self;
         let new = &listed[first_new..];
         if !new.is_empty() {
@@ -158,7 +180,7 @@ impl Cache {
                 self.drop_if_expired(slot, values);
             }
         }
-        Ok(())
+        Ok(new.len())
     }
 
     fn drop_if_expired(&mut self, slot: Slot, values: &mut dyn Values) {

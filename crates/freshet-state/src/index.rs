@@ -82,6 +82,11 @@ impl Index {
         self.entries.len()
     }
 
+    /// How many keys it has.
+    pub(crate) fn count(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
     pub fn size(&self) -> usize {
         8 * self.buckets.len() + size_of::<Entry>() * self.entries.capacity() + self.arena.capacity()
     }

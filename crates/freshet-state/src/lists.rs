@@ -184,6 +184,10 @@ impl Spill for RowLists {
         self.heads.size() + self.pages.size()
     }
 
+    fn keys_held(&self) -> usize {
+        self.heads.keys_held()
+    }
+
     fn freeze(&mut self, target: Target, out: &mut Vec<Frozen>) {
         self.heads.freeze(target, out);
         self.pages.freeze(target, out);

@@ -352,6 +352,10 @@ impl Spill for SortedMaps {
         self.heads.size() + self.pages.size()
     }
 
+    fn keys_held(&self) -> usize {
+        self.heads.keys_held()
+    }
+
     fn freeze(&mut self, target: Target, out: &mut Vec<Frozen>) {
         self.heads.freeze(target, out);
         self.pages.freeze(target, out);

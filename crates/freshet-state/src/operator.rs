@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_data::{Error, KeyGroups, Result};
-use freshet_plan::proto::{Era, StateSnapshot, StateTable};
+use freshet_plan::proto::{Era, NodeMeasures, StateSnapshot, StateTable};
 
-use crate::cache::{Cache, Home};
+use crate::cache::{Cache, Home, Tally};
 use crate::disk::Disk;
 use crate::frozen::{Frozen, Target};
 use crate::layout::{self, MAX_TABLES, Shape};
@@ -37,6 +37,7 @@ struct Part {
     restored: RefCell<Vec<StateTable>>,
     closed_until: RefCell<Vec<(KeyGroups, i64)>>,
     key_groups: KeyGroups,
+    tally: Rc<Tally>,
 }
 
 struct Declared {
@@ -68,6 +69,7 @@ impl OperatorState {
             restored: restored.cloned().collect::<Vec<_>>().into(),
             closed_until: config.restore.iter().filter_map(closed).filter(ours).collect::<Vec<_>>().into(),
             key_groups: config.key_groups,
+            tally: Rc::default(),
         };
         Self { part: Rc::new(part), scope: String::new(), form: None }
     }
@@ -158,7 +160,8 @@ impl OperatorState {
     fn home(&self, entry: &Entry, part: u8, framing: Framing) -> Home {
         let prefix = layout::table_prefix(self.part.id, entry.shape, entry.listed.number, part);
         entry.past.iter().for_each(|past| self.part.disk.calendar().add(&prefix, past.eras.clone()));
-        Home { disk: self.part.disk.clone(), prefix, ttl: entry.ttl, past: entry.past.clone(), framing }
+        let (disk, tally) = (self.part.disk.clone(), self.part.tally.clone());
+        Home { disk, prefix, ttl: entry.ttl, past: entry.past.clone(), framing, tally }
     }
 
     fn open_table<V: Values>(&self, values: V, entry: &Entry, part: u8, framing: Framing) -> Result<Table<V>> {
@@ -224,6 +227,15 @@ impl OperatorState {
         after
     }
 
+    /// Fills in what there is to say of state. No table may be borrowed.
+    pub fn measure(&self, node: &mut NodeMeasures) {
+        let tally = &self.part.tally;
+        node.state_bytes = self.cached_bytes() as u64;
+        node.state_keys = self.part.tables.borrow().iter().map(|own| own.table.borrow().keys_held() as u64).sum();
+        (node.state_lookups, node.state_misses) = (tally.lookups.get(), tally.misses.get());
+        (node.evictions, node.evicted_bytes) = (tally.evictions.get(), tally.evicted_bytes.get());
+    }
+
     /// How many rows the operator may work on, or hold changes for, at a time, in memory outside its tables.
     pub fn work_rows(&self) -> usize {
         self.part.disk.budget().work_rows()
@@ -235,7 +247,8 @@ impl OperatorState {
 
     /// Writes the larger tables out and frees their memory; their slots are void after this. Borrowed tables are spared.
     pub fn evict(&self) -> Result<()> {
-        let least = self.cached_bytes() / (2 * self.part.tables.borrow().len()).max(1);
+        let before = self.cached_bytes();
+        let least = before / (2 * self.part.tables.borrow().len()).max(1);
         let mut frozen = Vec::new();
         for declared in self.part.tables.borrow().iter().filter(|declared| declared.size >= least) {
             if let Ok(mut table) = declared.table.try_borrow_mut() {
@@ -246,7 +259,9 @@ impl OperatorState {
         // The frozen copy counts against the budget until it is written, so the caches may not fill again before then.
         self.part.disk.write(frozen)?;
         self.part.disk.settle()?;
-        self.cached_bytes();
+        let freed = before.saturating_sub(self.cached_bytes()) as u64;
+        self.part.tally.evictions.update(|count| count + u64::from(freed > 0));
+        self.part.tally.evicted_bytes.update(|bytes| bytes + freed);
         Ok(())
     }
 

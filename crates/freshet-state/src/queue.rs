@@ -197,6 +197,10 @@ impl Spill for Queue {
         self.size
     }
 
+    fn keys_held(&self) -> usize {
+        self.runs.iter().map(|run| run.entries.len() - run.next).sum()
+    }
+
     fn freeze(&mut self, target: Target, out: &mut Vec<Frozen>) {
         if let Some(last) = self.left_up_to.take() {
             self.home.disk.delete_range(self.home.prefix.to_vec(), [&self.home.prefix[..], &last, &[0]].concat());

@@ -177,6 +177,10 @@ impl<V: Values> Spill for Table<V> {
         self.cache.size() + self.values.size()
     }
 
+    fn keys_held(&self) -> usize {
+        self.cache.index.count()
+    }
+
     fn freeze(&mut self, target: Target, out: &mut Vec<Frozen>) {
         self.cache.freeze(&mut self.values, target, out);
     }

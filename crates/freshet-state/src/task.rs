@@ -24,6 +24,9 @@ pub type Handle<T> = Rc<RefCell<T>>;
 pub(crate) trait Spill {
     fn size(&self) -> usize;
 
+    /// How many keys, or entries of a queue, are in memory.
+    fn keys_held(&self) -> usize;
+
     /// Copies out the changes that `target` lacks.
     fn freeze(&mut self, target: Target, out: &mut Vec<Frozen>);
 

@@ -72,6 +72,10 @@ impl<V: Values> Spill for Windows<V> {
         self.size
     }
 
+    fn keys_held(&self) -> usize {
+        self.tables.values().map(|table| table.keys_held()).sum()
+    }
+
     fn freeze(&mut self, target: Target, out: &mut Vec<Frozen>) {
         self.tables.values_mut().for_each(|table| table.freeze(target, out));
         self.size = self.tables.values().map(|table| table.size()).sum();

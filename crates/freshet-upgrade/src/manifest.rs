@@ -149,11 +149,12 @@ pub fn assemble(
         };
         if !(writes_there && continued.insert(earlier)) {
             copies.push((state.state_id, last_id));
-            (state.state_id, state.committables) = (last_id, Vec::new());
+            (state.state_id, state.committables, state.gauges) = (last_id, Vec::new(), None);
         }
         if let Operator::Sink(_) = part.node.operator {
             let watermark = if state.watermark == ENDED { fresh.watermark } else { state.watermark };
-            state = NodeState { committables: state.committables, ..unstarted(state.state_id, watermark) };
+            let NodeState { state_id, committables, gauges, .. } = state;
+            state = NodeState { committables, gauges, ..unstarted(state_id, watermark) };
         }
         states.push(state);
     }

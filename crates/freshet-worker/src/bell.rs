@@ -1,11 +1,14 @@
 //! The one thing that a task's thread sleeps on. Ringing it wakes the thread only for what it is waiting for.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_data::{Error, Result};
 use freshet_plan::proto::Barrier;
 use parking_lot::{Condvar, Mutex};
+
+use crate::meter::Meter;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
@@ -17,6 +20,8 @@ pub enum Reason {
 
 #[derive(Default)]
 pub struct Bell {
+    /// Whoever waits says on it what for.
+    pub meter: Arc<Meter>,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -33,6 +38,10 @@ struct State {
 }
 
 impl Bell {
+    pub fn new(meter: Meter) -> Self {
+        Self { meter: Arc::new(meter), state: Mutex::default(), changed: Condvar::new() }
+    }
+
     pub fn ring(&self, reason: Reason) {
         let mut state = self.state.lock();
         state.rung[reason as usize] = true;

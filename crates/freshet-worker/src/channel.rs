@@ -16,6 +16,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::bell::{Bell, Reason};
 use crate::codec::encode_batch;
+use crate::meter::Account;
 use crate::pace::FIRST_ROWS;
 
 pub enum Message {
@@ -70,7 +71,7 @@ impl Credits {
     /// Blocks until there is one.
     pub fn take(&self) -> Result<()> {
         while self.available.load(SeqCst) == 0 {
-            self.bell.wait(Reason::Room, None)?;
+            self.bell.meter.during(Account::Blocked, || self.bell.wait(Reason::Room, None))?;
         }
         self.available.fetch_sub(1, SeqCst);
         Ok(())

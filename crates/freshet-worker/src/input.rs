@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use freshet_connectors::{Source, Split};
 use freshet_data::{ChangeBatch, Result};
-use freshet_plan::proto::{Barrier, NodeState, TaskProgress, Time};
+use freshet_plan::proto::{Barrier, NodeState, TaskMeasures, TaskProgress, Time};
 
 #[derive(Debug)]
 pub enum Step {
@@ -46,4 +46,12 @@ pub trait Input {
 
     /// Fills in what it knows of a source.
     fn report(&self, _progress: &mut TaskProgress) {}
+
+    /// Likewise, in more detail and less often.
+    fn measure(&self, _task: &mut TaskMeasures, _now: Instant) {}
+
+    /// Whether its last [`Step::Wait`] is for rows that a source is fetching, so that the source is what takes the time.
+    fn is_fetching(&self) -> bool {
+        false
+    }
 }

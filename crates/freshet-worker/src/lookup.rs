@@ -22,6 +22,7 @@ use self::asked::Asked;
 use self::cache::Cache;
 use self::loader::Loader;
 use crate::bell::{Bell, Reason};
+use crate::meter::Probe;
 use crate::run::{Run, TaskHandle};
 
 /// The shares of a worker's memory for one join's partial caches, and for one table that is held whole. While a table is
@@ -40,7 +41,7 @@ enum Opened {
 }
 
 /// Waits until the table has been checked, or loaded.
-pub fn open(run: &Run, handle: &TaskHandle, join: &LookupJoin) -> Result<Box<dyn Lookups>> {
+pub fn open(run: &Run, handle: &TaskHandle, join: &LookupJoin, probe: Probe) -> Result<Box<dyn Lookups>> {
     let dimension = &join.dimension;
     let waiter = Waiter::new(handle.bell.clone(), format!("table \"{}\"", dimension.table.name));
     let layouts: Vec<Layout> = dimension.columns.iter().map(|(_, field)| field.ty.layout()).collect();
@@ -53,9 +54,9 @@ pub fn open(run: &Run, handle: &TaskHandle, join: &LookupJoin) -> Result<Box<dyn
             let memory = run.worker.memory / CACHE_SHARE / tasks;
             let cache =
                 bounds.map(|bounds| Cache::new(layouts.clone(), PartialCache { keeps_misses, ..bounds }, memory));
-            Ok(Box::new(Asked::new(fetcher, cache, layouts, waiter)))
+            Ok(Box::new(Asked::new(fetcher, cache, layouts, waiter, probe)))
         }
-        Opened::Loaded(loader) => Ok(Box::new(loader.lookups(waiter)?)),
+        Opened::Loaded(loader) => Ok(Box::new(loader.lookups(waiter, probe)?)),
     }
 }
 

@@ -23,7 +23,7 @@ use freshet_connectors::{BadRecord, Read, Source, Split};
 use freshet_data::{ChangeBatch, ChangeKind, Field, Result, column};
 use freshet_expr::Evaluator;
 use freshet_operators::{END_OF_TIME, START_OF_TIME};
-use freshet_plan::proto::{NodeState, SplitState, TaskProgress, Time};
+use freshet_plan::proto::{NodeState, ReaderMeasures, SplitState, TaskMeasures, TaskProgress, Time};
 use freshet_plan::{JobSettings, Node, Operator};
 
 use self::cursor::Cursor;
@@ -105,6 +105,8 @@ pub struct Reader {
     limit: u64,
     ready: VecDeque<Step>,
     over: bool,
+    /// Whether the last read found every split waiting, and one of them for rows that are on their way.
+    fetching: bool,
 }
 
 /// How watermarks are made, where someone uses them.
@@ -162,6 +164,7 @@ impl Reader {
             limit: u64::MAX,
             ready: VecDeque::new(),
             over: false,
+            fetching: false,
         };
         reader.limit_rate(f64::INFINITY, now);
         if let Some(source) = source {
@@ -268,6 +271,7 @@ impl Reader {
             None => {}
         }
         let Some(index) = self.choose(now) else {
+            self.fetching = self.splits.iter().any(Cursor::is_fetching);
             return Ok(self.splits.iter().filter_map(|cursor| cursor.waiting).map(|(_, until)| until).min());
         };
         let probe = self.clock.is_some() && self.splits.len() > 1 && self.splits[index].state.highest == START_OF_TIME;
@@ -437,6 +441,7 @@ impl Input for Reader {
             if let Some(limit) = self.bell.take_rate_limit() {
                 self.limit_rate(limit, now);
             }
+            self.fetching = false;
             let until = if self.over { None } else { self.read(now).map_err(|error| error.context(&self.name))? };
             if self.ready.is_empty() && (self.over || until.is_some()) {
                 return Ok(Step::Wait { flush: true, until });
@@ -458,8 +463,24 @@ impl Input for Reader {
     fn report(&self, progress: &mut TaskProgress) {
         (progress.rows_read, progress.bad_records) = (self.rows_read, self.rejects.count);
         progress.left = Some(self.splits.iter().map(Cursor::left).sum());
-        progress.lag =
-            self.splits.iter().filter_map(|cursor| cursor.reader.as_ref()?.lag()).reduce(u64::saturating_add);
+        progress.lag = self.splits.iter().filter_map(Cursor::lag).reduce(u64::saturating_add);
+    }
+
+    fn measure(&self, task: &mut TaskMeasures, now: Instant) {
+        let timed = self.clock.is_some();
+        let active = self.splits.iter().filter(|cursor| timed && !cursor.idle);
+        let lagging = self.splits.iter().filter(|cursor| cursor.lag().is_some());
+        task.nodes[0].bad_records = self.rejects.count;
+        task.reader = Some(ReaderMeasures {
+            timed,
+            idle: self.time.idle,
+            holding: active.min_by_key(|cursor| cursor.state.watermark).map(|cursor| cursor.measure(now)),
+            splits: lagging.map(|cursor| cursor.measure(now)).collect(),
+        });
+    }
+
+    fn is_fetching(&self) -> bool {
+        self.fetching
     }
 }
 

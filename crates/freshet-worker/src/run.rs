@@ -10,7 +10,7 @@ use freshet_data::{Error, Result};
 use freshet_net::Storage;
 use freshet_plan::proto::worker_event::Kind;
 use freshet_plan::proto::{
-    Barrier, Checkpoint, Commit, Deploy, Progress, RateLimits, RunId, TaskProgress, WorkerEvent,
+    Barrier, Checkpoint, Commit, Deploy, Measures, Progress, RateLimits, RunId, RunMeasures, TaskProgress, WorkerEvent,
 };
 use freshet_plan::{JobGraph, Operator, Sink};
 use futures::future::try_join_all;
@@ -23,6 +23,7 @@ use crate::channel::Credits;
 use crate::commits::Commits;
 use crate::event_time::{TimeUse, time_uses};
 use crate::lookup::Dimensions;
+use crate::meter::Meter;
 use crate::stage::name;
 use crate::task::{Ends, Task};
 use crate::wiring::wire;
@@ -75,8 +76,8 @@ impl Run {
         let restored = deploy.checkpoint.clone().filter(|checkpoint| checkpoint.nodes.len() == graph.nodes.len());
         let restored = restored.ok_or_else(|| Error::internal("the checkpoint does not fit the job graph"))?;
         let parallelism = deploy.slots.len() as u32;
-        let handle = |(id, task)| {
-            let bell = Arc::<Bell>::default();
+        let handle = |(id, task): (u32, freshet_plan::Task)| {
+            let bell = Arc::new(Bell::new(Meter::new(id, graph.chains[task.chain].nodes.len())));
             let result_credits = Arc::new(Credits::new(RESULT_CREDITS, bell.clone()));
             TaskHandle {
                 id,
@@ -184,6 +185,7 @@ impl Run {
     }
 
     pub fn fail(&self, error: &Error) {
+        self.report_measures();
         self.report(failure(error));
         self.cancel();
     }
@@ -199,6 +201,18 @@ impl Run {
 
     pub fn progress(&self) -> Progress {
         Progress { tasks: self.tasks.iter().map(|task| *task.progress.lock()).collect() }
+    }
+
+    pub fn measures(&self) -> RunMeasures {
+        let tasks = self.tasks.iter().map(|task| task.bell.meter.read()).collect();
+        RunMeasures { job: self.id.job.clone(), run: self.id.number, tasks }
+    }
+
+    /// For a run that may end before the worker's next report. Only in a cluster does anyone look.
+    pub fn report_measures(&self) {
+        if self.worker.port.is_some() {
+            self.report(Kind::Measures(Measures { worker: None, runs: vec![self.measures()] }));
+        }
     }
 
     /// Gives each reader the limit that `limits` has for its table, or else the table's own.

@@ -8,6 +8,7 @@ use freshet_plan::{Node, Operator as Plan, Sink, Source};
 use freshet_state::OperatorState;
 
 use crate::channel::Marker;
+use crate::meter::Probe;
 use crate::outlet::Outlet;
 
 pub struct Stage {
@@ -20,6 +21,7 @@ pub struct Stage {
     pub output_watermark: i64,
     pub idle: bool,
     pub counters: Counters,
+    pub probe: Probe,
     pub next: Downstream,
 }
 
@@ -53,7 +55,8 @@ pub fn name(node: &Node) -> String {
 }
 
 impl Downstream {
-    fn push(&mut self, batch: ChangeBatch, now: i64) -> Result<()> {
+    fn push(&mut self, batch: ChangeBatch, from: &Probe, now: i64) -> Result<()> {
+        from.gave(batch.len());
         self.outlets.iter_mut().try_for_each(|outlet| outlet.push(&batch))?;
         let Some((last, others)) = self.stages.split_last_mut() else { return Ok(()) };
         others.iter_mut().try_for_each(|stage| stage.process(0, batch.clone(), now))?;
@@ -63,18 +66,19 @@ impl Downstream {
 
 impl Stage {
     pub fn process(&mut self, input: usize, batch: ChangeBatch, now: i64) -> Result<()> {
+        self.probe.took(batch.len());
         match &mut self.work {
-            Work::None | Work::DeadLetters(_) => self.next.push(batch, now),
+            Work::None | Work::DeadLetters(_) => self.next.push(batch, &self.probe, now),
             Work::Operator(..) => self.call(now, |operator, cx| operator.process(input, batch, cx)).map(drop),
             Work::Sink(_) => self.with_writer(|writer| writer.write(&batch)).map(drop),
-            Work::Client(deliver) => deliver(batch),
+            Work::Client(deliver) => self.probe.time(|| deliver(batch)),
         }
     }
 
     /// Calls its writer, if it has one.
     pub fn with_writer<T>(&mut self, call: impl FnOnce(&mut dyn SinkWriter) -> Result<T>) -> Result<Option<T>> {
         let (Work::Sink(own) | Work::DeadLetters(own)) = &mut self.work else { return Ok(None) };
-        call(own.writer.as_mut()).map(Some).map_err(|error| error.context(&own.name))
+        self.probe.time(|| call(own.writer.as_mut())).map(Some).map_err(|error| error.context(&own.name))
     }
 
     /// Calls its operator, if it has one, and then gives memory back if the budget asks for that.
@@ -84,15 +88,17 @@ impl Stage {
         call: impl FnOnce(&mut dyn Operator, &mut Context<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
         let Work::Operator(operator, state) = &mut self.work else { return Ok(None) };
-        let output = &mut |batch| self.next.push(batch, now);
+        let output = &mut |batch| self.next.push(batch, &self.probe, now);
         let mut cx = Context { watermark: self.watermark, now, counters: &mut self.counters, output };
         state.set_now(now);
-        let result = call(operator.as_mut(), &mut cx)?;
-        if state.must_evict() {
-            operator.flush(&mut cx)?;
-            state.evict()?;
-        }
-        Ok(Some(result))
+        self.probe.time(|| {
+            let result = call(operator.as_mut(), &mut cx)?;
+            if state.must_evict() {
+                operator.flush(&mut cx)?;
+                state.evict()?;
+            }
+            Ok(Some(result))
+        })
     }
 
     /// Takes the time of its input, which at [`END_OF_TIME`] has ended, and passes on that of its output.

@@ -4,31 +4,33 @@
 //! [`FLUSH_AGE`] or would take [`FLUSH_TIME`] to emit, after a [`LULL`], and before a barrier. A task that has ended drops
 //! its keyed state but goes on passing barriers, so checkpoints need no special case for finished work.
 
+mod build;
+mod measure;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use freshet_data::{ChangeBatch, Error, ErrorKind, KeyGroups, Result};
+use freshet_data::{Error, ErrorKind, KeyGroups, Result};
 use freshet_operators::{Counters, END_OF_TIME};
 use freshet_plan::proto::worker_event::Kind;
 use freshet_plan::proto::{Ack, Barrier, Decline, NodeState, Time};
-use freshet_plan::{Exchange, Operator, Sink};
 use freshet_state::{StateConfig, TaskState};
 use futures::future::try_join_all;
 use tokio::sync::watch;
 
+use self::build::build;
 use crate::bell::Reason;
 use crate::channel::Marker;
-use crate::codec::encode_batch;
 use crate::commits::Positions;
-use crate::event_time::TimeUse;
 use crate::gate::{Gate, GateConfig};
 use crate::input::{Input, Step};
+use crate::meter::Account;
 use crate::outlet::Outlet;
 use crate::pace::Pace;
 use crate::reader::{Reader, ReaderConfig};
 use crate::run::{Run, TaskHandle};
-use crate::stage::{Downstream, Stage, Work, Writer};
+use crate::stage::{Stage, Work};
 
 /// The longest that changes are held back under backlog.
 const FLUSH_AGE: Duration = Duration::from_millis(500);
@@ -68,6 +70,8 @@ pub struct Task<'a> {
     stopped: bool,
     /// Whether its input has ended, and it has not.
     ending: bool,
+    /// When it last published its measures.
+    measured: Instant,
 }
 
 impl<'a> Task<'a> {
@@ -125,11 +129,15 @@ impl<'a> Task<'a> {
             unannounced,
             stopped: false,
             ending: false,
+            measured: Instant::now(),
         })
     }
 
     /// Only returns with an error, which is also how it is cancelled.
     pub fn run(mut self) -> Result<()> {
+        // The first node has the time that no other claims: reading, receiving, and taking snapshots.
+        self.handle.bell.meter.switch(Account::Node(0));
+        self.measure(Instant::now())?;
         self.run.report(Kind::Started(self.handle.id));
         // A reader greets its receivers itself, since without splits its first word must be that it has ended.
         if self.state.is_some() && !self.run.graph.is_read(self.handle.task.chain) {
@@ -148,6 +156,7 @@ impl<'a> Task<'a> {
             self.handle.bell.check()?;
             self.now = self.now.max(wall_clock());
             let now = Instant::now();
+            self.measure_if_due(now)?;
             if self.next_wake().is_some_and(|wake| wake <= self.now) {
                 self.wake()?;
             } else if self.unflushed.is_some_and(|(since, _)| now - since >= FLUSH_AGE) {
@@ -253,7 +262,9 @@ impl<'a> Task<'a> {
         let wake = self.next_wake().map(|wake| wake.saturating_sub(wall_clock()).clamp(0, 60_000).unsigned_abs());
         let wake = wake.map(|millis| now + Duration::from_millis(millis));
         let deadline = [until, tick, wake, self.unflushed.map(|(_, latest)| latest + LULL)].into_iter().flatten().min();
-        self.handle.bell.wait(Reason::Input, deadline)?;
+        let (bell, account) =
+            (&self.handle.bell, if self.input.is_fetching() { Account::Node(0) } else { Account::Idle });
+        bell.meter.during(account, || bell.wait(Reason::Input, deadline))?;
         self.head.each(&mut |stage| stage.call(clock, |_, _| Ok(())).map(drop))
     }
 
@@ -262,6 +273,7 @@ impl<'a> Task<'a> {
         self.head.advance(Time { watermark: END_OF_TIME, idle: false }, now)?;
         self.head.each(&mut |stage| stage.flush(now))?;
         self.publish_progress()?;
+        self.measure(Instant::now())?;
         self.run.report(Kind::Ended(self.handle.id));
         (self.state, self.ending) = (None, false);
         self.head.each(&mut |stage| {
@@ -269,7 +281,8 @@ impl<'a> Task<'a> {
                 stage.work = Work::None;
             }
             Ok(())
-        })
+        })?;
+        self.measure(Instant::now())
     }
 
     fn checkpoint(&mut self, barrier: Barrier) -> Result<()> {
@@ -278,6 +291,9 @@ impl<'a> Task<'a> {
         self.flush(false)?;
         self.head.each(&mut |stage| stage.mark(Marker::Barrier(barrier)))?;
         self.stopped |= barrier.stop;
+        if barrier.stop {
+            self.measure(Instant::now())?;
+        }
         match &self.state {
             Some((_, state)) if barrier.stop => state.hand_over(),
             Some((_, state)) if barrier.fold => state.close_journal(),
@@ -288,12 +304,13 @@ impl<'a> Task<'a> {
         let chain = &run.graph.chains[self.handle.task.chain].nodes;
         let (mut nodes, mut pending) = (vec![NodeState::default(); chain.len()], Vec::new());
         self.head.each(&mut |stage| {
-            let place = chain.iter().take_while(|&&node| node != stage.node).count();
+            let place = stage.probe.place;
             (nodes[place].watermark, nodes[place].output_watermark) = (stage.watermark, stage.output_watermark);
             let prepared = stage.with_writer(|writer| {
                 if barrier.stop || barrier.fold {
                     writer.release();
                 }
+                nodes[place].gauges = writer.gauges();
                 writer.prepare(checkpoint)
             })?;
             if let Some(prepared) = prepared {
@@ -337,67 +354,6 @@ impl<'a> Task<'a> {
         });
         Ok(())
     }
-}
-
-/// The stage of `node`, and those chained after it. Without `state`, the chain ended in an earlier run.
-fn build(
-    run: &Arc<Run>,
-    handle: &TaskHandle,
-    node: usize,
-    state: Option<&TaskState>,
-    ends: &mut Ends,
-) -> Result<Stage> {
-    let (graph, restored) = (&run.graph, &run.restored.nodes[node]);
-    let chain = &graph.chains[handle.task.chain];
-    let writer = run.commits.sink(node).filter(|_| state.is_some()).map(|(sink, name)| {
-        let writer = sink.writer(handle.task.index, chain.tasks(run.parallelism));
-        writer.map(|writer| Writer { writer, name: name.clone() }).map_err(|error| error.context(name))
-    });
-    let work = match (&graph.nodes[node].operator, state) {
-        (Operator::Values(_), _) | (_, None) => Work::None,
-        (Operator::Source(_), _) => writer.transpose()?.map_or(Work::None, Work::DeadLetters),
-        (Operator::Sink(Sink::Table(_)), _) => writer.transpose()?.map_or(Work::None, Work::Sink),
-        (Operator::Sink(Sink::Client), _) => Work::Client(client(run, handle)),
-        (operator, Some(state)) => {
-            let state = state.operator(restored.state_id);
-            state.set_now(wall_clock());
-            let operator = match operator {
-                Operator::LookupJoin(join) => {
-                    freshet_operators::build_lookup_join(graph, node, &state, crate::lookup::open(run, handle, join)?)
-                }
-                _ => freshet_operators::build(graph, node, &state),
-            };
-            Work::Operator(operator?, state)
-        }
-    };
-    let follows = |other: &&usize| {
-        graph.nodes[**other].inputs.iter().any(|input| input.node == node && input.exchange == Exchange::Chained)
-    };
-    let stages = chain.nodes.iter().filter(follows).map(|&next| build(run, handle, next, state, ends));
-    let stages = stages.collect::<Result<_>>()?;
-    Ok(Stage {
-        node,
-        work,
-        timed: run.time_uses[node] != TimeUse::None,
-        watermark: if state.is_some() { restored.watermark } else { END_OF_TIME },
-        output_watermark: if state.is_some() { restored.output_watermark } else { END_OF_TIME },
-        idle: false,
-        counters: Counters::default(),
-        next: Downstream { stages, outlets: ends.outlets.remove(&node).unwrap_or_default() },
-    })
-}
-
-/// Hands a query's result to this process's caller, or else to the coordinator, no faster than its client takes it.
-fn client(run: &Arc<Run>, handle: &TaskHandle) -> Box<dyn FnMut(ChangeBatch) -> Result<()>> {
-    let (run, credits) = (run.clone(), handle.result_credits.clone());
-    Box::new(move |batch| match &run.worker.results {
-        Some(results) => results(batch),
-        None => {
-            credits.take()?;
-            run.report(Kind::Result(encode_batch(&batch)?));
-            Ok(())
-        }
-    })
 }
 
 pub fn wall_clock() -> i64 {

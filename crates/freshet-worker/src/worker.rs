@@ -10,7 +10,10 @@ use freshet_data::{ChangeBatch, Error, Result};
 use freshet_net::{Storage, encode_error};
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::worker_event::Kind as Event;
-use freshet_plan::proto::{Commit, ListSplits, Listing, NodeState, Progress, RunId, WorkerCommand, WorkerEvent};
+use freshet_plan::proto::{
+    Commit, ListSplits, Listing, Measures, NodeState, Progress, RunId, RunMeasures, WorkerCommand, WorkerEvent,
+    WorkerMeasures,
+};
 use freshet_plan::{JobGraph, Operator, secret};
 use freshet_state::MemoryBudget;
 use futures::{Stream, StreamExt};
@@ -23,6 +26,7 @@ use tracing::Instrument;
 use crate::event_time::{TimeUse, time_uses};
 use crate::order::row_orders;
 use crate::peers::Port;
+use crate::process::measure_process;
 use crate::profile::profile;
 use crate::reader::unread;
 use crate::run::Run;
@@ -30,6 +34,7 @@ use crate::stage::name;
 use crate::values::Values;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+const MEASURES_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Takes the result of a `SELECT`. It is called on the job's own thread, so a slow reader slows the job.
 pub type Results = Arc<dyn Fn(ChangeBatch) -> Result<()> + Send + Sync>;
@@ -105,12 +110,19 @@ impl Worker {
         let mut executions = JoinSet::new();
         let mut ticks = interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut seconds = interval_at(Instant::now(), MEASURES_INTERVAL);
+        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let command = tokio::select! {
                 command = commands.next() => command,
                 Some(_) = executions.join_next() => continue,
                 _ = ticks.tick(), if !runs.is_empty() => {
                     runs.values_mut().for_each(Deployed::report_progress);
+                    continue;
+                }
+                _ = seconds.tick(), if self.port.is_some() => {
+                    let runs = runs.values().map(|deployed| deployed.run.measures()).collect();
+                    drop(events.send(WorkerEvent { run: None, kind: Some(self.measures(runs)) }));
                     continue;
                 }
             };
@@ -151,6 +163,7 @@ impl Worker {
                 (Command::Commit(commit), Some(deployed)) => {
                     // The last commit is the last chance to say how far a job came.
                     deployed.report_progress();
+                    deployed.run.report_measures();
                     let _ = deployed.commits.send(commit);
                 }
                 (Command::RateLimits(limits), Some(deployed)) => {
@@ -167,6 +180,12 @@ impl Worker {
         runs.clear();
         self.load.send_replace(0);
         while executions.join_next().await.is_some() {}
+    }
+
+    fn measures(&self, runs: Vec<RunMeasures>) -> Event {
+        let (budget_bytes, state_bytes) = (self.memory as u64, self.budget.cached() as u64);
+        let worker = WorkerMeasures { budget_bytes, state_bytes, process: measure_process() };
+        Event::Measures(Measures { worker: Some(worker), runs })
     }
 
     fn list_splits(&self, request: &ListSplits) -> Result<Event> {

@@ -71,7 +71,8 @@ impl Job {
             rate_limits: Some(RateLimits { tables: record.rate_limits.clone() }),
             ..Deploy::default()
         };
-        let run = Run::deploy(id, Arc::new(plan), self.slots.clone(), deploy, record.last_checkpoint + 1);
+        let (next_checkpoint, metrics) = (record.last_checkpoint + 1, self.metrics.clone());
+        let run = Run::deploy(id, Arc::new(plan), self.slots.clone(), deploy, next_checkpoint, metrics);
         self.activity = Activity::Running(Box::new(run));
         Ok(())
     }

@@ -14,6 +14,10 @@ pub struct View {
     pub checkpoints: Vec<CheckpointInfo>,
     pub savepoints: Vec<CheckpointInfo>,
     pub versions: Vec<Version>,
+    /// Which of its script's jobs it is at.
+    pub step: u32,
+    /// Whether it is a query without a name.
+    pub transient: bool,
 }
 
 pub fn ending(goal: Goal) -> &'static str {
@@ -35,6 +39,8 @@ impl Job {
             checkpoints: record.checkpoints.clone(),
             savepoints: record.savepoints.clone(),
             versions: record.versions.clone(),
+            step: record.step,
+            transient: record.transient,
         };
         self.view.send_if_modified(|old| std::mem::replace(old, view) != *old);
     }

@@ -19,9 +19,7 @@ pub fn explain(graph: &JobGraph) -> String {
     // Tuning has checked that it can be laid out.
     let laid_out = graph.clone().laid_out();
     let (graph, mut text) = (laid_out.as_ref().unwrap_or(graph), String::new());
-    // Operators are numbered as they are listed.
-    let mut numbers = vec![0; graph.nodes.len()];
-    graph.chains.iter().flat_map(|chain| &chain.nodes).zip(1..).for_each(|(&node, number)| numbers[node] = number);
+    let numbers = numbers(graph);
     for (index, chain) in graph.chains.iter().enumerate() {
         let tasks = match chain.parallelism.or(chain.single.then_some(1)) {
             None => String::new(),
@@ -34,6 +32,35 @@ pub fn explain(graph: &JobGraph) -> String {
         }
     }
     text
+}
+
+/// Operators are numbered as they are listed.
+fn numbers(graph: &JobGraph) -> Vec<usize> {
+    let mut numbers = vec![0; graph.nodes.len()];
+    graph.chains.iter().flat_map(|chain| &chain.nodes).zip(1..).for_each(|(&node, number)| numbers[node] = number);
+    numbers
+}
+
+/// What [`explain`] says of one operator.
+#[derive(Clone, Debug)]
+pub struct OperatorLabel {
+    pub number: u32,
+    pub kind: &'static str,
+    /// What it does.
+    pub detail: String,
+    /// What it stores.
+    pub state: Option<&'static str>,
+}
+
+/// One for each node of a graph that has been laid out.
+pub fn label_operators(graph: &JobGraph) -> Vec<OperatorLabel> {
+    let label = |(node, number): (&Node, usize)| {
+        let inputs: Vec<_> = node.inputs.iter().map(|input| column_names(&graph.nodes[input.node])).collect();
+        let mut parts = Parts::default();
+        let (kind, state) = operator(node, &inputs, &mut parts);
+        OperatorLabel { number: number as u32, kind, detail: parts.0.trim_start().to_owned(), state }
+    };
+    graph.nodes.iter().zip(numbers(graph)).map(label).collect()
 }
 
 /// `name=[items]` parts, of which the empty ones are left out.

@@ -16,7 +16,7 @@ mod settings;
 mod tests;
 mod warnings;
 
-pub use explain::explain;
+pub use explain::{OperatorLabel, explain, label_operators};
 pub(crate) use exprs::depth;
 use freshet_data::{Error, Result};
 use freshet_plan::{Connectors, JobGraph, Node, Operator};

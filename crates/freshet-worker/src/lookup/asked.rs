@@ -14,6 +14,7 @@ use freshet_state::{Index, Slot};
 use super::Waiter;
 use super::cache::Cache;
 use super::store::has_no_null;
+use crate::meter::Probe;
 
 /// With this many fetches under way, the next gathers keys until it has enough or its answer is waited for.
 const BUSY: usize = 2;
@@ -24,6 +25,7 @@ pub struct Asked {
     cache: Option<Cache>,
     layouts: Vec<Layout>,
     waiter: Waiter,
+    probe: Probe,
     questions: VecDeque<Question>,
     /// Those that have started, in the order of their questions.
     fetches: VecDeque<(Fetching<Found>, Gathered)>,
@@ -70,9 +72,15 @@ impl Gathered {
 }
 
 impl Asked {
-    pub(super) fn new(fetcher: Arc<Fetcher>, cache: Option<Cache>, layouts: Vec<Layout>, waiter: Waiter) -> Self {
+    pub(super) fn new(
+        fetcher: Arc<Fetcher>,
+        cache: Option<Cache>,
+        layouts: Vec<Layout>,
+        waiter: Waiter,
+        probe: Probe,
+    ) -> Self {
         let (questions, fetches, next, fetched) = Default::default();
-        Self { fetcher, cache, layouts, waiter, questions, fetches, next, fetched }
+        Self { fetcher, cache, layouts, waiter, probe, questions, fetches, next, fetched }
     }
 
     /// Starts the next fetch, if it is due.
@@ -114,6 +122,7 @@ impl Lookups for Asked {
         let can_match = has_no_null(&columns);
         let lacking = (0..keys.len()).filter(|&row| slots[row].is_none() && can_match(row));
         let rows: Vec<_> = lacking.map(|row| row as u32).collect();
+        self.probe.looked_up(keys.len(), rows.len());
         let places = if rows.is_empty() { Vec::new() } else { self.next.add(&columns, &keys, &rows, now)? };
         self.questions.push_back(Question { cached, rows, places });
         self.fetch(false)

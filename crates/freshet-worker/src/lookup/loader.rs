@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use super::Waiter;
 use super::held::Held;
 use crate::bell::{Bell, Reason};
+use crate::meter::Probe;
 use crate::task::wall_clock;
 
 /// The longest sleep before the wall clock, or a quiet log, is looked at again.
@@ -43,6 +44,7 @@ struct Thread {
 pub struct Loaded {
     loader: Arc<Loader>,
     name: String,
+    probe: Probe,
     answers: VecDeque<Matches>,
 }
 
@@ -69,12 +71,12 @@ impl Loader {
     }
 
     /// Waits until the table is ready.
-    pub(super) fn lookups(self: Arc<Self>, waiter: Waiter) -> Result<Loaded> {
+    pub(super) fn lookups(self: Arc<Self>, waiter: Waiter, probe: Probe) -> Result<Loaded> {
         waiter.wait(async {
             drop(self.health.clone().wait_for(Option::is_some).await);
             self.check()
         })?;
-        Ok(Loaded { loader: self, name: waiter.name, answers: VecDeque::new() })
+        Ok(Loaded { loader: self, name: waiter.name, probe, answers: VecDeque::new() })
     }
 
     fn check(&self) -> Result<()> {
@@ -91,6 +93,7 @@ impl Drop for Loader {
 impl Lookups for Loaded {
     fn ask(&mut self, keys: Vec<Column>, _now: i64) -> Result<()> {
         self.loader.check().map_err(|error| error.context(&self.name))?;
+        self.probe.looked_up(keys[0].len(), 0);
         self.answers.push_back(self.loader.table.read().look_up(&keys)?);
         Ok(())
     }

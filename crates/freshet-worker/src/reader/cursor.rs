@@ -8,7 +8,7 @@ use std::time::Instant;
 use freshet_connectors::{Source, Split, SplitReader};
 use freshet_data::Result;
 use freshet_operators::START_OF_TIME;
-use freshet_plan::proto::SplitState;
+use freshet_plan::proto::{SplitMeasures, SplitState};
 
 use crate::bell::{Bell, Reason};
 
@@ -16,7 +16,7 @@ pub struct Cursor {
     /// Its position is out of date while there is a reader.
     pub state: SplitState,
     pub reader: Option<Box<dyn SplitReader>>,
-    /// Since when it has had no rows, and when to ask it again.
+    /// Since when it has had no rows, and when to ask it again. The two are equal while rows are on their way.
     pub waiting: Option<(Instant, Instant)>,
     pub idle: bool,
     alarm: Arc<Alarm>,
@@ -49,6 +49,24 @@ impl Cursor {
     /// Whether it may have rows.
     pub fn is_due(&self, now: Instant) -> bool {
         self.waiting.is_none_or(|(_, until)| until <= now) || self.alarm.rung.load(Ordering::SeqCst)
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        self.waiting.is_some_and(|(since, until)| since == until)
+    }
+
+    pub fn lag(&self) -> Option<u64> {
+        self.reader.as_ref()?.lag()
+    }
+
+    pub fn measure(&self, now: Instant) -> SplitMeasures {
+        SplitMeasures {
+            id: self.state.id.clone(),
+            watermark: Some(self.state.watermark).filter(|&time| time != START_OF_TIME),
+            idle: self.idle,
+            lag: self.lag(),
+            quiet_ms: self.waiting.map_or(0, |(since, _)| now.saturating_duration_since(since).as_millis() as u64),
+        }
     }
 
     /// Its reader, which is about to be read.

@@ -116,7 +116,14 @@ impl Lowering<'_> {
             }
         };
         let input = self.steps.add(Step::new(Operator::Calc(calc), &[input], fields.to_vec(), sink.span));
-        let step = Step::new(Operator::Sink(sink.target.clone()), &[input], fields.to_vec(), sink.span);
+        let mut target = sink.target.clone();
+        // Rows with the same labels are one gauge, so their changes need the care that those of one key get.
+        if let freshet_plan::Sink::Table(table) = &mut target
+            && table.is_gauges()
+        {
+            table.primary_key = Some(table.gauge_labels());
+        }
+        let step = Step::new(Operator::Sink(target), &[input], fields.to_vec(), sink.span);
         self.steps.add(Step { changelog, ..step });
         Ok(())
     }
