@@ -28,7 +28,7 @@ pub struct Notebook {
     pub notes: Vec<String>,
 }
 
-/// At most 200 cells, and 1 MiB as JSON. Passwords are starred out before it is stored.
+/// At most 200 cells, and 256 KiB as JSON. Passwords are starred out before it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct NotebookContent {
     pub cells: Vec<String>,

@@ -6,7 +6,7 @@ use freshet_data::Field;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{JobStatus, Problem};
+use crate::{JobStatus, PreviewPlan, Problem};
 
 /// SQL, and all that its meaning depends on but the shared catalog. The API keeps no session.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,6 +72,8 @@ pub enum Encoding {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum QueryEvent {
+    /// Only in a preview, before all else.
+    Planned(PreviewPlan),
     Started {
         job: Box<JobStatus>,
     },
@@ -94,6 +96,11 @@ pub enum QueryEvent {
         kinds: String,
     },
     Finished,
+    /// A preview ends so when it reaches a limit.
+    Limited {
+        /// Such as `after 60 s`.
+        reason: String,
+    },
     Failed {
         problem: Problem,
     },

@@ -5,13 +5,17 @@
 
 mod access;
 mod audit;
+mod connectors;
 mod console;
 mod cross_site;
+mod editing;
 mod guard;
 mod jobs;
 mod logs;
 mod metrics;
+mod notebooks;
 mod planner;
+mod previews;
 mod queries;
 mod refusal;
 mod routes;
@@ -77,9 +81,13 @@ fn api() -> Routes {
     let groups = [
         access::routes(),
         audit::routes(),
+        connectors::routes(),
+        editing::routes(),
         jobs::routes(),
         logs::routes(),
         metrics::routes(),
+        notebooks::routes(),
+        previews::routes(),
         queries::routes(),
         scripts::routes(),
         versions::routes(),

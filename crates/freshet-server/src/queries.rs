@@ -6,11 +6,12 @@ use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use freshet_api::{Caller, Encoding, QueryEvent, ResultColumn, Submit};
 use freshet_coordinator::{Submission, replaced};
-use freshet_data::{Error, Field, Result};
+use freshet_data::{ChangeKind, Error, Field, Result};
 use freshet_expr::Zone;
 use freshet_expr::text::{Style, ValueWriter};
 use freshet_plan::JobGraph;
 use freshet_plan::proto::Batch;
+use freshet_worker::{decode_batch, encode_batch};
 use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use tokio::sync::mpsc::unbounded_channel;
@@ -28,10 +29,10 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Wanted {
+pub struct Wanted {
     #[serde(default)]
     #[param(inline)]
-    encoding: Encoding,
+    pub encoding: Encoding,
 }
 
 /// Runs a script that has a `SELECT`, and answers with a line for each event. Closing the answer cancels the job.
@@ -49,19 +50,20 @@ async fn run_query(
         return Err(Error::invalid("a query has no dry run").with_hint("POST it to /api/v1/jobs").into());
     }
     let (submission, planned) = prepare(&term, &caller, request).await?;
-    Ok(lines(events(&term, submission, planned.graphs, wanted.encoding).await?))
+    Ok(lines(events(&term, submission, planned.graphs, wanted.encoding, None).await?))
 }
 
-/// Submits the job. `graphs` are those of its definition.
+/// Submits the job. `graphs` are those of its definition. It is cancelled if it has more than `most` changes.
 pub async fn events(
     term: &Term,
     submission: Submission,
     graphs: Vec<JobGraph>,
     encoding: Encoding,
+    most: Option<usize>,
 ) -> Result<impl Stream<Item = QueryEvent> + Send + use<>> {
     let (results, parts) = unbounded_channel();
     let job = Box::new(term.leader.submit(submission, Some(results)).await?.status());
-    let mut reader = Reader { graphs, announced: 0, encoding };
+    let mut reader = Reader { graphs, announced: 0, encoding, most, read: 0 };
     let first = stream::iter([QueryEvent::Started { job }].into_iter().chain(reader.announce(0)));
     let rest = stream::unfold(Some((reader, parts)), async |state| {
         let (mut reader, mut parts) = state?;
@@ -71,6 +73,7 @@ pub async fn events(
             Err(error) => Err(error),
         };
         Some(match events {
+            Ok(events) if matches!(events.last(), Some(QueryEvent::Limited { .. })) => (events, None),
             Ok(events) => (events, Some((reader, parts))),
             Err(error) => (vec![QueryEvent::Failed { problem: error.into() }], None),
         })
@@ -83,6 +86,9 @@ struct Reader {
     /// How many of them the client has been told of.
     announced: usize,
     encoding: Encoding,
+    most: Option<usize>,
+    /// Changes are counted only under a limit.
+    read: usize,
 }
 
 impl Reader {
@@ -103,6 +109,7 @@ impl Reader {
 
     fn read(&mut self, (step, batch): (u32, Batch)) -> Result<Vec<QueryEvent>> {
         let mut events = self.announce(step as usize);
+        let (batch, limited) = self.cut(batch)?;
         events.push(match self.encoding {
             Encoding::Text => QueryEvent::Rows { rows: texts(&self.graphs[step as usize], batch)? },
             Encoding::Arrow => {
@@ -110,12 +117,26 @@ impl Reader {
                 QueryEvent::Batch { columns, kinds }
             }
         });
+        events.extend(limited);
         Ok(events)
+    }
+
+    /// What is within the limit. An update is never cut in half.
+    fn cut(&mut self, batch: Batch) -> Result<(Batch, Option<QueryEvent>)> {
+        let Some(most) = self.most else { return Ok((batch, None)) };
+        let (changes, room) = (decode_batch(batch.clone())?, most - self.read);
+        if changes.len() <= room {
+            self.read += changes.len();
+            return Ok((batch, None));
+        }
+        let kept = room - usize::from(room > 0 && changes.kind(room - 1) == ChangeKind::UpdateBefore);
+        let reason = format!("at its limit of {most} changes");
+        Ok((encode_batch(&changes.slice(0, kept))?, Some(QueryEvent::Limited { reason })))
     }
 }
 
 fn texts(graph: &JobGraph, batch: Batch) -> Result<Vec<Vec<Option<String>>>> {
-    let (batch, zone) = (freshet_worker::decode_batch(batch)?, Zone::new(&graph.settings.environment.time_zone)?);
+    let (batch, zone) = (decode_batch(batch)?, Zone::new(&graph.settings.environment.time_zone)?);
     let mut rows: Vec<_> = (0..batch.len()).map(|row| vec![Some(batch.kind(row).symbol().to_owned())]).collect();
     for (column, field) in batch.columns().iter().zip(graph.result().unwrap_or_default()) {
         let mut writer = ValueWriter::new(column, &field.ty.kind, Style::Client, &zone);

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use crate::Server;
 use crate::access::Grants;
 use crate::audit::Audit;
+use crate::notebooks::Notebooks;
 use crate::planner::Planner;
 use crate::refusal::Refusal;
 
@@ -28,6 +29,7 @@ pub struct State {
     pub planner: Planner,
     pub grants: Grants,
     pub audit: Audit,
+    pub notebooks: Notebooks,
 }
 
 impl Term {
@@ -35,7 +37,7 @@ impl Term {
     async fn open(server: &Server, leader: Arc<Leader>) -> Result<Self> {
         let planner = Planner::new(leader.clone(), server.denied.clone());
         let (grants, audit) = tokio::try_join!(Grants::open(&leader), Audit::open(&leader))?;
-        Ok(Self(Arc::new(State { grants, audit, leader, planner })))
+        Ok(Self(Arc::new(State { grants, audit, leader, planner, notebooks: Notebooks::default() })))
     }
 
     pub fn job(&self, name: &str) -> Result<JobHandle, Refusal> {

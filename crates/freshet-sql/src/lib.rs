@@ -14,6 +14,7 @@ mod session;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub use binder::function_names;
 pub use catalog::text::short_name;
@@ -26,6 +27,7 @@ pub use session::{
     ReadModule, Rows, Session, SharedCatalog, User,
 };
 pub use syntax::needs_quotes;
+pub use words::keywords;
 
 /// The same error, pointing somewhere else.
 fn relocate(error: &Error, span: Span) -> Error {

@@ -30,7 +30,7 @@ mod wiring;
 mod work_dir;
 mod worker;
 
-pub use codec::decode_batch;
+pub use codec::{decode_batch, encode_batch};
 pub use freshet_operators::{Inspector, STATE_BYTES, StoredTable};
 pub use functions::link_functions;
 pub use inspect::StoredState;

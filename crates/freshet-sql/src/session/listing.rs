@@ -11,6 +11,7 @@ use crate::catalog::text::{self, Purpose, short_name};
 use crate::catalog::{Key, Object};
 use crate::lineage::Lineage;
 use crate::syntax::ast::Name;
+use crate::syntax::command::ColumnKind;
 use crate::syntax::function::FunctionKind;
 
 /// Each list is in order of name.
@@ -45,6 +46,8 @@ pub struct ListedColumn {
     pub name: String,
     pub ty: Option<SqlType>,
     pub extras: Option<String>,
+    /// The key of a metadata column.
+    pub metadata: Option<String>,
     pub comment: Option<String>,
 }
 
@@ -135,6 +138,10 @@ impl Session {
                     name: column.name.text.clone(),
                     ty: ty(at),
                     extras: text::extras(&column.kind),
+                    metadata: match &column.kind {
+                        ColumnKind::Metadata { key, .. } => Some(key.as_ref().unwrap_or(&column.name.text).clone()),
+                        _ => None,
+                    },
                     comment: column.comment.clone(),
                 })),
                 primary_key: table.primary_key.as_ref().map(|key| names(&key.columns)).unwrap_or_default(),

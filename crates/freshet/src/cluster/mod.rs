@@ -4,6 +4,7 @@ mod access;
 mod client;
 mod jobs;
 mod logs;
+mod preview;
 mod query;
 mod report;
 mod route;
@@ -29,6 +30,8 @@ pub enum Command {
     Worker(servers::WorkerArgs),
     /// Run a script on a cluster
     Submit(submit::SubmitArgs),
+    /// Show the rows that a script would give, on a cluster, without writing to any table
+    Preview(preview::PreviewArgs),
     /// List a cluster's jobs
     Jobs(ListArgs),
     /// List a cluster's workers
@@ -151,6 +154,7 @@ impl Command {
             Self::Logs(command) => command.execute().await,
             Self::Access(command) => command.execute().await,
             Self::Submit(args) => submit::submit(args).await,
+            Self::Preview(args) => preview::preview(args).await,
             Self::Jobs(args) => report::jobs(&args.cluster.client()?, args.output).await,
             Self::Workers(args) => report::workers(&args.cluster.client()?, args.output).await,
             Self::Status(ShowArgs { name, list }) => report::status(&list.cluster.client()?, &name, list.output).await,

@@ -2,9 +2,10 @@
 
 use axum::http::Method;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use freshet_api::QueryEvent;
+use freshet_api::{PreviewPlan, QueryEvent, Shown};
 use freshet_data::{Error, Result};
 use freshet_plan::proto::Batch;
+use freshet_sql::Rows;
 use freshet_worker::decode_batch;
 use futures::StreamExt;
 use serde::Serialize;
@@ -12,7 +13,7 @@ use tokio::task::block_in_place;
 
 use super::{Client, Content, Route};
 use crate::diagnostic::{Failure, note};
-use crate::output::{OutputFormat, Printer};
+use crate::output::{OutputFormat, Printer, print_rows};
 
 /// Posts `request`, and prints its results until they end or `stop` resolves. Returns whether it was stopped.
 pub async fn query(
@@ -28,6 +29,22 @@ pub async fn query(
             client.stream(Method::POST, route.with("encoding", Some("arrow")), Content::json(request)).await?;
         loop {
             match events.next().await.unwrap_or_else(|| Err(Error::unavailable("the cluster's answer broke off")))? {
+                QueryEvent::Planned(PreviewPlan { outputs, output, notes, shown, .. }) => {
+                    if outputs.len() > 1 {
+                        let all: Vec<_> =
+                            (1..).zip(&outputs).map(|(number, name)| format!("{number}: {name}")).collect();
+                        note(format!("Showing {}. Choose with --show: {}.", outputs[output], all.join(", ")));
+                    }
+                    notes.iter().for_each(|text| note(format!("In this preview, {text}.")));
+                    if let Some(Shown { columns, rows }) = shown {
+                        print_rows(format, &Rows { columns, rows })?;
+                    }
+                }
+                QueryEvent::Limited { reason } => {
+                    std::mem::take(&mut printer).finish(true)?;
+                    note(format!("The preview stopped {reason}."));
+                    return Ok(false);
+                }
                 QueryEvent::Started { job } => {
                     job.waiting.iter().for_each(|waiting| note(format!("The query is {waiting}.")))
                 }

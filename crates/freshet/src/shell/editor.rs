@@ -11,15 +11,6 @@ use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Helper};
 
-const KEYWORDS: &str = "ALL ALTER AND ARRAY AS ASC AVG BEGIN BETWEEN BIGINT BOOLEAN BY BYTES CASE CAST COUNT CREATE CROSS CUBE \
-    CUMULATE DATABASE DATABASES DATE DAY DECIMAL DEFINE DENSE_RANK DESC DESCRIBE DESCRIPTOR DISTINCT DOUBLE DROP ELSE END \
-    ENFORCED EXCEPT EXECUTE EXISTS EXPLAIN FALSE FILTER FIRST_VALUE FLOAT FOR FROM FULL FUNCTIONS GROUP GROUPING HAVING HOP \
-    HOUR INNER INSERT INT INTERSECT INTERVAL INTO JOIN KEY LAG LAST_VALUE LATERAL LEAD LEFT LIKE LIMIT LISTAGG MAP \
-    MATCH_RECOGNIZE MAX MEASURES METADATA MIN MINUTE MONTH NOT NULL OFFSET ON OR ORDER OUTER OVER PARTITION PARTITIONED \
-    PATTERN PRECEDING PRIMARY RANGE RANK RESET RIGHT ROLLUP ROW ROWS ROW_NUMBER SECOND SELECT SESSION SET SHOW STATEMENT \
-    STRING SUM SYSTEM_TIME TABLE TABLES TEMPORARY THEN TIME TIMESTAMP TIMESTAMP_LTZ TRUE TRY_CAST TUMBLE UNBOUNDED UNION \
-    UNNEST USE USING VALUES VARCHAR VIEW VIEWS VIRTUAL WATERMARK WHEN WHERE WINDOW WITH YEAR";
-
 /// A word for the shell itself, which needs no semicolon.
 pub enum Command {
     Help,
@@ -113,7 +104,7 @@ impl Sql {
         let is_table = ["FROM", "JOIN", "INTO", "TABLE", "DESCRIBE"].contains(&before.as_str()) && !found.is_empty();
         if open_quote.is_none() && !word.is_empty() && !is_table {
             let spell = |keyword: &str| if word == lower { keyword.to_lowercase() } else { keyword.to_owned() };
-            found.extend(KEYWORDS.split(' ').chain(freshet_sql::function_names()).filter(fits).map(spell));
+            found.extend(freshet_sql::keywords().chain(freshet_sql::function_names()).filter(fits).map(spell));
         }
         found.sort();
         found.dedup();
