@@ -137,7 +137,7 @@ services:
         . /secrets/token
         cd /var/lib/freshet
         [ -s grafana-password ] || od -An -N20 -tx1 /dev/urandom | tr -d ' \n' >grafana-password
-        [ -s token ] || freshet tokens create "prometheus-$$(date +%s)" --role viewer >token
+        [ -s token ] || freshet token create "prometheus-$$(date +%s)" --role viewer >token
     volumes:
       - secrets:/secrets:ro
       - monitoring:/var/lib/freshet

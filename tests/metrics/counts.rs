@@ -98,7 +98,7 @@ fn counters_never_fall_and_go_away_with_their_job() {
     let scrape = rise(&rig, 2);
     assert!(scrape.sum("job_restarts_total", "") >= Some(1.0));
     assert!(!scrape.0.contains(busy.as_str().unwrap()), "a worker's series go with it");
-    let edited = format!("{script} HAVING COUNT(*) > 1");
+    let edited = script.replace("GROUP BY", "WHERE k > 1 GROUP BY");
     Process::with_input(&mut rig.client.command(&["upgrade", "job", "-"]), &edited).finish().succeeded();
     rise(&rig, 2);
 

@@ -131,7 +131,7 @@ fn check_refuses_what_cannot_be_a_gauge() {
     for (table, option, values, expected) in [
         ("`my gauges` (n INT)", "", "1", "set 'metric-name'"),
         ("t (n INT)", ", 'metric-name' = 'a{b}'", "1", "\"metric-name\" must be up to 100 ASCII letters"),
-        ("t (n INT)", ", 'metric-name' = '${env:FRESHET_SECRET_A}'", "1", "secret"),
+        ("t (n INT)", ", 'metric-name' = '${secret:a}'", "1", "cannot be a secret"),
         ("t (`a-b` INT)", "", "1", "column \"a-b\" has no name that Prometheus takes"),
         ("t (`__name__` STRING, n INT)", "", "'up', 1", "column \"__name__\" has no name"),
         ("t (job_name STRING, n INT)", "", "'other', 1", "reserved label"),

@@ -16,6 +16,7 @@ const CHECKPOINTS: &str = "SET 'execution.checkpointing.interval' = '200 ms';";
 
 /// The status and the body, or `None` if nothing listens.
 fn get(url: &str, token: &str, query: &[(&str, &str)]) -> Option<(u16, String)> {
+    drop(rustls::crypto::ring::default_provider().install_default());
     let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().unwrap();
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let answer = client.get(url).bearer_auth(token).query(query).send().await.ok()?;

@@ -43,7 +43,7 @@ fn prometheus_scrapes_a_cluster_and_has_data_for_every_panel() {
 
     let (deploy, folder, address) = (repository().join("deploy"), rig.folder(), free_address());
     let (token, config) = (folder.join("token"), folder.join("prometheus.yml"));
-    fs::write(&token, rig.client.run(&["tokens", "create", "prometheus", "--role", "viewer"]).succeeded().stdout)
+    fs::write(&token, rig.client.run(&["token", "create", "prometheus", "--role", "viewer"]).succeeded().stdout)
         .unwrap();
     fs::copy(deploy.join("prometheus/alerts.yml"), folder.join("alerts.yml")).unwrap();
     let shipped = fs::read_to_string(deploy.join("prometheus/prometheus.yml")).unwrap();
