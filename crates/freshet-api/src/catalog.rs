@@ -42,6 +42,8 @@ pub struct CatalogTable {
     pub comment: Option<String>,
     /// What follows `WITH`, the `connector` among it.
     pub options: BTreeMap<String, String>,
+    /// Why it cannot be used, if a function that it calls was changed by force.
+    pub error: Option<String>,
     /// As `SHOW CREATE TABLE` gives it.
     pub ddl: String,
 }
@@ -49,7 +51,7 @@ pub struct CatalogTable {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CatalogColumn {
     pub name: String,
-    /// As in SQL, without `NOT NULL`. Null for a column whose type cannot be worked out: see `error` of its view.
+    /// As in SQL, without `NOT NULL`. Null for a column whose type cannot be worked out: see `error` beside it.
     #[serde(rename = "type")]
     pub ty: Option<String>,
     pub nullable: bool,
@@ -100,16 +102,17 @@ pub struct CatalogFunction {
 /// Statements that start no job: DDL, `SHOW`, `DESCRIBE`, `EXPLAIN`, `USE` and `SET`. DDL that is not `TEMPORARY` changes
 /// the shared catalog. Either all of its changes are made, or none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Statements {
-    #[serde(flatten)]
     pub script: Script,
-    /// Make changes even if they affect jobs, views or functions. Without it, such a change is refused.
+    /// Make changes even if they affect jobs, views or functions. Without it, such a change is refused, unless the
+    /// script has `SET 'freshet.catalog.force' = 'true'`.
     #[serde(default)]
     pub force: bool,
     /// Change nothing, and tell what would change. A change that needs `force` is reported, not refused.
     #[serde(default)]
     pub dry_run: bool,
-    /// Any text of up to 128 bytes that is new for each request. A repeat with the same one gets the first answer.
+    /// Any random text. A request that is repeated with it takes effect once, and gets the first answer.
     #[serde(default)]
     pub request_id: Option<String>,
 }
@@ -132,6 +135,8 @@ pub struct StatementResult {
     /// The headings of what `SHOW`, `DESCRIBE` or `EXPLAIN` gives. Empty for any other statement.
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Option<String>>>,
+    /// `CREATE TABLE AS` only creates its table here. This is the `INSERT` that fills it, to be submitted.
+    pub insert: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

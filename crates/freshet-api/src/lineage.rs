@@ -3,19 +3,21 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::JobState;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct LineageFilter {
     /// Only the jobs that use this table, view or function, or this `TABLE.COLUMN`. For a column, only the written
     /// columns that are it or come from it.
     pub name: Option<String>,
-    /// Only this job, whatever its state. Otherwise finished and cancelled jobs are listed too, with `in_use` false.
+    /// Only this job.
     pub job: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Lineage {
-    /// In order of name.
+    /// Those that write a table, whatever their state, in order of name.
     pub jobs: Vec<JobLineage>,
     /// The paths of the shared views that read what `name` names.
     pub views: Vec<String>,
@@ -25,7 +27,7 @@ pub struct Lineage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobLineage {
     pub job: String,
-    pub state: String,
+    pub state: JobState,
     /// It is active or can be started again, so what it uses is changed only by force.
     pub in_use: bool,
     pub reads: Vec<LineageRead>,
@@ -40,6 +42,8 @@ pub struct LineageObject {
     pub path: String,
     /// False for one that the job's own script declares.
     pub shared: bool,
+    /// The shared table that the script made its own from, by `LIKE` or `ALTER TABLE`.
+    pub like: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -73,6 +77,7 @@ pub struct WrittenColumn {
 pub struct SourceColumn {
     /// The `path` of one of the job's `reads`.
     pub table: String,
+    pub shared: bool,
     pub column: String,
 }
 

@@ -28,13 +28,24 @@ pub struct VersionText {
     pub sql: String,
     /// Each of its jobs as `EXPLAIN` shows it.
     pub plans: Vec<String>,
+    /// The values of its named parameters, with passwords starred out.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl VersionText {
+    /// Its SQL, after a comment for each parameter.
+    pub fn listing(&self) -> String {
+        let comments = self.parameters.iter().map(|(name, value)| format!("-- Parameter: {name} = {value:?}\n"));
+        comments.collect::<String>() + self.sql.trim_end() + "\n"
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Diff {
     pub from: u32,
     pub to: u32,
-    /// Of their SQL, in the unified format. Empty if that is the same.
+    /// Of their parameters and SQL, in the unified format. Empty if those are the same.
     pub diff: String,
 }
 

@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn any_damage_is_noticed() {
-        let message = JobDefinition { sql: "SELECT 1".into(), graphs: vec!["{}".into()] };
+        let message = JobDefinition { sql: "SELECT 1".into(), graphs: vec!["{}".into()], ..Default::default() };
         let (sealed, file) = (seal(&message), Storage::open("/a").unwrap());
         assert_eq!(unseal::<JobDefinition>(&sealed, &file).unwrap(), message);
         for at in 0..sealed.len() {

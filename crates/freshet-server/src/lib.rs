@@ -6,11 +6,13 @@
 mod access;
 mod audit;
 mod connectors;
+mod catalog;
 mod console;
 mod cross_site;
 mod editing;
 mod guard;
 mod jobs;
+mod lineage;
 mod logs;
 mod metrics;
 mod notebooks;
@@ -83,7 +85,9 @@ fn api() -> Routes {
         audit::routes(),
         connectors::routes(),
         editing::routes(),
+        catalog::routes(),
         jobs::routes(),
+        lineage::routes(),
         logs::routes(),
         metrics::routes(),
         notebooks::routes(),

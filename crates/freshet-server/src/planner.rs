@@ -1,5 +1,6 @@
 //! Plans scripts. This is the one place in a coordinator that makes a SQL session.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,16 +11,19 @@ use freshet_data::{Error, Result};
 use freshet_expr::Module;
 use freshet_plan::JobGraph;
 use freshet_plan::proto::JobDefinition;
-use freshet_sql::{Outcome, ReadModule, Rows, Session};
+use freshet_sql::lineage::Lineage;
+use freshet_sql::{Outcome, Parameters, ReadModule, Rows, Session};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
+use crate::catalog::{Opened, Store};
 use crate::refusal::Refusal;
 
 /// More scripts wait their turn, so that planning cannot take all of a coordinator's memory.
 const AT_ONCE: usize = 8;
 
 pub struct Planner {
+    pub catalog: Arc<Store>,
     leader: Arc<Leader>,
     denied: Vec<PathBuf>,
     turns: Semaphore,
@@ -28,9 +32,11 @@ pub struct Planner {
 /// What a script comes to.
 #[derive(Default)]
 pub struct Planned {
-    /// With its passwords starred out.
+    /// These two have their passwords starred out.
     pub sql: String,
+    pub parameters: BTreeMap<String, String>,
     pub graphs: Vec<JobGraph>,
+    pub lineage: Lineage,
     pub shown: Vec<Shown>,
     pub warnings: Vec<Problem>,
 }
@@ -38,21 +44,28 @@ pub struct Planned {
 impl Planned {
     pub fn definition(&self) -> Result<JobDefinition> {
         let graphs = self.graphs.iter().map(JobGraph::to_json).collect::<Result<_>>()?;
-        Ok(JobDefinition { sql: self.sql.clone(), graphs })
+        let lineage = serde_json::to_string(&self.lineage).expect("plain data");
+        Ok(JobDefinition {
+            sql: self.sql.clone(),
+            graphs,
+            parameters: self.parameters.clone().into_iter().collect(),
+            lineage,
+        })
     }
 }
 
 impl Planner {
-    pub fn new(leader: Arc<Leader>, denied: Vec<PathBuf>) -> Self {
-        Self { leader, denied, turns: Semaphore::new(AT_ONCE) }
+    pub async fn open(leader: Arc<Leader>, denied: Vec<PathBuf>) -> Result<Self> {
+        Ok(Self { catalog: Store::open(&leader).await?.into(), leader, denied, turns: Semaphore::new(AT_ONCE) })
     }
 
     /// A refusal has every mistake of the script.
     pub async fn plan(&self, script: Script) -> Result<Planned, Refusal> {
-        self.in_session(script, |mut session, sql| {
-            let (mut planned, mut errors) =
-                (Planned { sql: freshet_sql::redact(sql), ..Planned::default() }, Vec::new());
-            for statement in freshet_sql::split(sql)? {
+        self.strictly(script, |mut session, _, script| {
+            let parameters = Parameters::new(script.parameters.clone())?.shown(texts(script));
+            let mut planned = Planned { sql: freshet_sql::redact(&script.sql), parameters, ..Planned::default() };
+            let mut errors = Vec::new();
+            for statement in freshet_sql::split(&script.sql)? {
                 match session.execute(&statement) {
                     Ok(Outcome::Done) => {}
                     Ok(Outcome::Rows(Rows { columns, rows })) => planned.shown.push(Shown { columns, rows }),
@@ -63,6 +76,7 @@ impl Planner {
                 }
                 planned.warnings.extend(session.warnings().iter().cloned().map(Problem::from));
             }
+            planned.lineage = session.take_lineage();
             let mut errors = errors.into_iter();
             let Some(mut refusal) = errors.next().map(Refusal::from) else { return Ok(planned) };
             refusal.problem.others = errors.map(Problem::from).collect();
@@ -71,28 +85,62 @@ impl Planner {
         .await
     }
 
-    /// Gives `work` the script's `sql`, and a session that has all that goes before it. `work` may block.
+    /// For SQL that is being written, and is not going to change anything. Gives `work` the script's `sql`, and a session
+    /// that has all that goes before it but what has mistakes. `work` may block.
     pub async fn in_session<T: Send + 'static>(
         &self,
         script: Script,
         work: impl FnOnce(Session, &str) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
+        self.start(script, false, |session, _, script| work(session, &script.sql)).await
+    }
+
+    /// As [`Self::in_session`], but a mistake in the context or a parameter that is not used refuses the script. Passing
+    /// over a `USE` or a temporary table would make a name mean another table.
+    pub async fn strictly<T: Send + 'static>(
+        &self,
+        script: Script,
+        work: impl FnOnce(Session, Opened, &Script) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.start(script, true, work).await
+    }
+
+    async fn start<T: Send + 'static>(
+        &self,
+        script: Script,
+        strict: bool,
+        work: impl FnOnce(Session, Opened, &Script) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
         let _turn = self.turns.acquire().await;
         // Where this process sees the workers' files, it may look at their sizes to order joins.
-        let paths = PathPolicy::restricted(&self.leader.folders(), &self.denied)?.without(&self.leader.storage)?;
-        let mut session = Session::new(Arc::new(Registry::new(paths))).with_modules(self.modules(&script));
+        let folders = self.leader.folders();
+        let paths = PathPolicy::restricted(&folders, &self.denied)?.without(&self.leader.storage)?;
+        let (connectors, catalog, modules) =
+            (Arc::new(Registry::new(paths)), self.catalog.clone(), self.modules(&script));
         let planning = tokio::task::spawn_blocking(move || {
+            let parameters = Parameters::new(script.parameters.clone())?;
+            if strict {
+                parameters.check_used(texts(&script))?;
+            }
+            let opened = catalog.latest(connectors.clone(), folders)?;
+            let session = Session::new(connectors).with_modules(modules);
+            let mut session = session.with_parameters(parameters).with_shared(&opened.shared);
             for (key, value) in &script.settings {
                 session.set(key, value).map_err(|error| error.context("in the settings"))?;
             }
-            for earlier in &script.context {
-                for statement in freshet_sql::split(earlier)? {
-                    // Its span is not one of `sql`.
-                    let unplaced = |error: Error| Error::new(error.kind(), format!("in an earlier statement: {error}"));
-                    session.execute(&statement).map_err(unplaced)?;
+            for (number, earlier) in (1..).zip(&script.context) {
+                for statement in freshet_sql::split(earlier)?.iter().filter(|statement| statement.is_definition()) {
+                    if let Some(error) = session.execute(statement).err().filter(|_| strict) {
+                        // Its span is not one of `sql`.
+                        return Err(
+                            Error::new(error.kind(), format!("in part {number} of the context: {error}")).into()
+                        );
+                    }
                 }
             }
-            work(session, &script.sql)
+            // A `CREATE TABLE AS` in the context is not run.
+            session.take_lineage();
+            work(session, opened, &script)
         });
         planning.await.map_err(|_| Error::internal("planning the script failed"))?
     }
@@ -108,6 +156,10 @@ impl Planner {
             freshet_wasm::check(&module, exports).map(|()| module)
         })
     }
+}
+
+fn texts(script: &Script) -> impl Iterator<Item = &str> {
+    script.context.iter().chain([&script.sql]).map(String::as_str)
 }
 
 /// Each of a version's jobs as `EXPLAIN` shows it.

@@ -14,6 +14,8 @@ use parking_lot::Mutex;
 use crate::Server;
 use crate::access::Grants;
 use crate::audit::Audit;
+use crate::catalog::Listed;
+use crate::lineage::Lineages;
 use crate::notebooks::Notebooks;
 use crate::planner::Planner;
 use crate::refusal::Refusal;
@@ -27,6 +29,8 @@ pub struct Term(Arc<State>);
 pub struct State {
     pub leader: Arc<Leader>,
     pub planner: Planner,
+    pub listed: Listed,
+    pub lineages: Lineages,
     pub grants: Grants,
     pub audit: Audit,
     pub notebooks: Notebooks,
@@ -35,9 +39,10 @@ pub struct State {
 impl Term {
     /// It is tried again if it fails, so it starts nothing.
     async fn open(server: &Server, leader: Arc<Leader>) -> Result<Self> {
-        let planner = Planner::new(leader.clone(), server.denied.clone());
+        let planner = Planner::open(leader.clone(), server.denied.clone()).await?;
+        let (listed, lineages) = Default::default();
         let (grants, audit) = tokio::try_join!(Grants::open(&leader), Audit::open(&leader))?;
-        Ok(Self(Arc::new(State { grants, audit, leader, planner, notebooks: Notebooks::default() })))
+        Ok(Self(Arc::new(State { grants, audit, leader, planner, listed, lineages, notebooks: Notebooks::default() })))
     }
 
     pub fn job(&self, name: &str) -> Result<JobHandle, Refusal> {

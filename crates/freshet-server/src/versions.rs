@@ -40,7 +40,11 @@ async fn list_versions(term: Term, Path(name): Path<String>) -> Answer<Vec<Versi
 )]
 async fn get_version(term: Term, Path((name, version)): Path<(String, u32)>) -> Answer<VersionText> {
     let definition = definition(&term, &name, version).await?;
-    Ok(Json(VersionText { plans: explain(&definition)?, sql: definition.sql }))
+    Ok(Json(VersionText { plans: explain(&definition)?, ..text(definition) }))
+}
+
+fn text(JobDefinition { sql, parameters, .. }: JobDefinition) -> VersionText {
+    VersionText { sql, parameters: parameters.into_iter().collect(), plans: Vec::new() }
 }
 
 async fn definition(term: &Term, name: &str, version: u32) -> Result<JobDefinition, Refusal> {
@@ -66,7 +70,7 @@ async fn compare_versions(term: Term, Path(name): Path<String>, Query(pair): Que
     let from = pair.from.or(earlier.map(|earlier| earlier.version));
     let from = from.ok_or_else(|| Error::invalid(format!("job \"{name}\" has no version before {to}")))?;
     let [old, new] = [definition(&term, &name, from).await?, definition(&term, &name, to).await?]
-        .map(|definition| definition.sql.trim_end().to_owned() + "\n");
+        .map(|definition| text(definition).listing());
     let lines = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
     let diff = lines.unified_diff().header(&format!("version {from}"), &format!("version {to}")).to_string();
     Ok(Json(Diff { from, to, diff }))

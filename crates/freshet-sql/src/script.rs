@@ -40,7 +40,7 @@ impl Statement {
     pub fn lacks_name(&self, error: &Error) -> bool {
         let unknown =
             ["table", "function", "table function", "database", "catalog"].map(|of| format!("unknown {of} \""));
-        let others = ["there is no user function", "there is no table", "cannot be used with OVER"];
+        let others = ["there is no user function", "there is no table", "is not an aggregate or a window function"];
         // In `a.b`, an unknown `a` is an alias.
         let after = error.span().and_then(|span| self.script.get(span.end..)).unwrap_or_default();
         !after.starts_with('.')

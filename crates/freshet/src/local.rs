@@ -1,4 +1,4 @@
-//! The commands that need no cluster: `run`, `check` and `explain`.
+//! `freshet run`, which needs no cluster.
 
 use std::io::{self, IsTerminal};
 use std::time::Instant;
@@ -59,7 +59,7 @@ impl Memory {
 }
 
 pub async fn run(args: RunArgs) -> Result<(), Failure> {
-    let script = Script::read(&args.script.file)?;
+    let script = args.script.read()?;
     let mut session = args.script.settings.session(PathPolicy::unrestricted())?;
     if let Some(storage) = &args.storage {
         // No job runs if a later one is going to be refused.
@@ -141,26 +141,4 @@ async fn preview(args: &RunArgs, script: &Script, mut session: Session, storage:
         report.check(args.allow_state_loss).map_err(|error| script.show(error, statement))?;
     }
     Ok(())
-}
-
-pub fn check(args: &ScriptArgs) -> Result<(), Failure> {
-    let script = Script::read(&args.file)?;
-    script.check(&args.settings.session(PathPolicy::restricted(&[], &[])?)?, &script.statements)?;
-    note(format!("No mistakes in {}.", script.name));
-    Ok(())
-}
-
-pub fn explain(args: &ScriptArgs) -> Result<(), Failure> {
-    let script = Script::read(&args.file)?;
-    let mut session = args.settings.session(PathPolicy::unrestricted())?;
-    let mut plans = Vec::new();
-    for statement in &script.statements {
-        if let Outcome::Job(graph) = script.execute(&mut session, statement)? {
-            plans.push(freshet_sql::explain(&graph).trim_end().to_owned() + "\n");
-        }
-    }
-    if plans.is_empty() {
-        note(format!("{} has no SELECT or INSERT, so there is no job to explain.", script.name));
-    }
-    output::write(plans.join("\n").as_bytes())
 }

@@ -3,6 +3,7 @@
 //! Exit status: 0 for success, 1 if the job or request failed, 2 if the SQL or the call is wrong. Results go to standard
 //! output, and everything else to standard error.
 
+mod check;
 mod cluster;
 mod diagnostic;
 mod inspect;
@@ -52,9 +53,9 @@ enum Command {
     /// Run a script in this process
     Run(local::RunArgs),
     /// Find every mistake in a script, without running it or reading any table
-    Check(script::ScriptArgs),
+    Check(check::CheckArgs),
     /// Show the job graph of each job in a script
-    Explain(script::ScriptArgs),
+    Explain(check::CheckArgs),
     /// Start an interactive SQL shell, in this process or on a cluster
     Sql(shell::ShellArgs),
     /// Show what a checkpoint or a savepoint holds
@@ -73,8 +74,8 @@ impl Command {
     async fn execute(self) -> Result<(), Failure> {
         match self {
             Self::Run(args) => local::run(args).await,
-            Self::Check(args) => local::check(&args),
-            Self::Explain(args) => local::explain(&args),
+            Self::Check(args) => check::check(args).await,
+            Self::Explain(args) => check::explain(args).await,
             Self::Sql(args) => shell::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Cluster(command) => command.execute().await,

@@ -12,7 +12,7 @@ use freshet_wasm::MAX_MODULE_BYTES;
 
 use crate::cluster::{Client, Content};
 use crate::diagnostic::Failure;
-use crate::script::Script;
+use crate::script::{Script, Settings};
 
 pub fn read(path: &str, exports: &[String]) -> Result<Module> {
     let module = Module::new(code(path)?.into());
@@ -29,11 +29,14 @@ fn code(path: &str) -> Result<Vec<u8>> {
 }
 
 /// Returns each file's id in the cluster.
-pub async fn upload(client: &Client, script: &Script) -> Result<BTreeMap<String, String>, Failure> {
-    let mut ids = BTreeMap::new();
+pub async fn upload(
+    client: &Client,
+    script: &Script,
+    settings: &Settings,
+) -> Result<BTreeMap<String, String>, Failure> {
+    let (mut ids, parameters) = (BTreeMap::new(), settings.parameters()?);
     for statement in &script.statements {
-        let Some((file, span)) = statement.module_file(&Default::default()).filter(|(file, _)| !ids.contains_key(file))
-        else {
+        let Some((file, span)) = statement.module_file(&parameters).filter(|(file, _)| !ids.contains_key(file)) else {
             continue;
         };
         let code = code(&file)

@@ -1,5 +1,6 @@
 //! Reads a SQL script, and makes the session in which it runs.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use freshet_api::Problem;
 use freshet_connectors::{PathPolicy, Registry};
 use freshet_data::{Error, Result, Span};
-use freshet_sql::{MAX_SCRIPT_BYTES, Outcome, Session, Statement};
+use freshet_sql::{MAX_SCRIPT_BYTES, Outcome, Parameters, Session, Statement};
 
 use crate::diagnostic::{self, Failure};
 
@@ -24,7 +25,10 @@ pub struct ScriptArgs {
 pub struct Settings {
     /// A setting, such as parallelism.default=4; a SET statement overrides it
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
-    pub set: Vec<(String, String)>,
+    set: Vec<(String, String)>,
+    /// The value of a parameter that the SQL writes as :NAME; it is never read as SQL
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+    param: Vec<(String, String)>,
 }
 
 pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -32,10 +36,32 @@ pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+impl ScriptArgs {
+    pub fn read(&self) -> Result<Script> {
+        let script = Script::read(&self.file)?;
+        self.settings.parameters()?.check_used([script.text.as_str()]).map(|()| script)
+    }
+}
+
 impl Settings {
+    pub fn parameters(&self) -> Result<Parameters> {
+        let mut values = BTreeMap::new();
+        match self.param.iter().find(|(name, value)| values.insert(name.clone(), value.clone()).is_some()) {
+            Some((name, _)) => Err(Error::invalid(format!("the parameter \"{name}\" is given twice"))),
+            None => Parameters::new(values),
+        }
+    }
+
+    /// As the API takes it, but for its modules.
+    pub fn script(&self, sql: String) -> freshet_api::Script {
+        let [settings, parameters] = [&self.set, &self.param].map(|pairs| pairs.iter().cloned().collect());
+        freshet_api::Script { sql, settings, parameters, ..Default::default() }
+    }
+
     /// The planner may look at the files that `paths` allows, to estimate their rows.
     pub fn session(&self, paths: PathPolicy) -> Result<Session> {
-        let mut session = Session::new(Arc::new(Registry::new(paths))).with_modules(Arc::new(crate::modules::read));
+        let session = Session::new(Arc::new(Registry::new(paths))).with_modules(Arc::new(crate::modules::read));
+        let mut session = session.with_parameters(self.parameters()?);
         for (key, value) in &self.set {
             session.set(key, value).map_err(|error| error.context("--set"))?;
         }
@@ -55,7 +81,7 @@ impl Script {
         Ok(Self { statements: freshet_sql::split(&text)?, name, text })
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
+    fn read(path: &Path) -> Result<Self> {
         let piped = path == Path::new("-");
         let name = if piped { "<stdin>".into() } else { path.display().to_string() };
         let unreadable = |why: &dyn std::fmt::Display| Error::invalid(format!("cannot read {name}: {why}"));
@@ -76,9 +102,9 @@ impl Script {
         session.execute(statement).map_err(|error| self.show(error, statement))
     }
 
-    /// Shows every mistake in `statements`, leaving `session` as it is.
-    pub fn check(&self, session: &Session, statements: &[Statement]) -> Result<(), Failure> {
-        let (mut session, mut shown, mut outcome) = (session.clone(), Vec::new(), Ok(()));
+    /// Shows every mistake in `statements`, leaving `session` as it is. Returns the warnings.
+    pub fn check(&self, session: &Session, statements: &[Statement]) -> Result<Vec<Error>, Failure> {
+        let (mut session, mut shown, mut outcome) = (session.clone(), Vec::new(), Ok(Vec::new()));
         for statement in statements {
             // A mistake in a table's options comes up at every use of the table.
             if let Err(error) = session.execute(statement)
@@ -87,6 +113,7 @@ impl Script {
                 shown.push(error.clone());
                 outcome = outcome.and(Err(self.show(error, statement)));
             }
+            outcome.iter_mut().for_each(|warnings| warnings.extend_from_slice(session.warnings()));
         }
         outcome
     }

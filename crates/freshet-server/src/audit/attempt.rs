@@ -16,7 +16,8 @@ use crate::term::Term;
 /// These only compute an answer, or change what is a user's own draft.
 const UNRECORDED: [&str; 5] = ["POST check", "POST plans", "POST previews", "POST words", "PUT notebooks/{id}"];
 /// Any other route might ignore the field, and change something.
-const WITH_DRY_RUN: [&str; 3] = ["POST jobs", "POST jobs/{name}/restore", "POST jobs/{name}/upgrade"];
+const WITH_DRY_RUN: [&str; 4] =
+    ["POST catalog/statements", "POST jobs", "POST jobs/{name}/restore", "POST jobs/{name}/upgrade"];
 const LONGEST_TEXT: usize = 300;
 /// After this long a caller gets its answer, and the entry waits for the storage alone.
 const STORING_TIME: Duration = Duration::from_secs(5);

@@ -4,12 +4,14 @@
 //! as JSON with a job's definition: fields may only be added.
 
 mod flow;
+mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use self::flow::Flows;
+pub use self::subject::Subject;
 use crate::catalog::Key;
 use crate::logical::{Plan, Rel};
 use crate::syntax::command::{ColumnKind, TableDefinition};

@@ -3,6 +3,7 @@
 mod access;
 mod client;
 mod jobs;
+mod lineage;
 mod logs;
 mod preview;
 mod query;
@@ -19,7 +20,7 @@ pub use self::client::{Client, ClusterArgs, Content};
 use self::jobs::Change;
 use self::report::Format;
 pub use self::route::Route;
-pub use self::submit::run_statement;
+pub use self::submit::{request_id, request_script, run_statement};
 use crate::diagnostic::Failure;
 
 #[derive(clap::Subcommand)]
@@ -68,6 +69,8 @@ pub enum Command {
     History(versions::HistoryArgs),
     /// Show how the SQL of two of a job's versions differs
     Diff(versions::DiffArgs),
+    /// Show which tables and columns jobs read and write
+    Lineage(lineage::LineageArgs),
     /// Make a job read a table from its standby, or from its primary again
     Switch {
         #[command(flatten)]
@@ -172,6 +175,7 @@ impl Command {
             Self::Rollback(args) => versions::rollback(args).await,
             Self::History(args) => versions::history(args).await,
             Self::Diff(args) => versions::diff(args).await,
+            Self::Lineage(args) => lineage::lineage(args).await,
             Self::Switch { job, table, to } => {
                 jobs::change(job, Change::Switch(Switch { table, standby: to == "standby" })).await
             }

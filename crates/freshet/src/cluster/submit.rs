@@ -78,10 +78,8 @@ pub async fn request_script(
     settings: &Settings,
 ) -> Result<freshet_api::Script, Failure> {
     Ok(freshet_api::Script {
-        sql: script.text.clone(),
-        settings: settings.set.iter().cloned().collect(),
-        modules: modules::upload(client, script).await?,
-        ..Default::default()
+        modules: modules::upload(client, script, settings).await?,
+        ..settings.script(script.text.clone())
     })
 }
 
@@ -99,7 +97,7 @@ fn absolute(url: String) -> Result<String> {
 }
 
 pub async fn submit(args: SubmitArgs) -> Result<(), Failure> {
-    let (script, format) = (Script::read(&args.script.file)?, args.output.unwrap_or_default());
+    let (script, format) = (args.script.read()?, args.output.unwrap_or_default());
     let client = args.cluster.client()?;
     let request = Submit {
         name: Some(args.name.clone()),
@@ -161,10 +159,11 @@ fn review(report: Option<Report>, as_json: Option<bool>, allow_state_loss: bool)
 pub async fn run_statement(
     client: &Client,
     script: freshet_api::Script,
+    plan: ScriptPlan,
     format: OutputFormat,
     stop: impl Future<Output = ()>,
 ) -> Result<bool, Failure> {
-    let (plan, id) = (client.post::<ScriptPlan>(["plans"], &script).await?, request_id());
+    let id = request_id();
     let mut request = Submit { script, request_id: Some(id.clone()), ..Submit::default() };
     if plan.jobs.iter().any(|job| job.has_result) {
         return query(client, ["queries"].into(), &request, format, stop).await;

@@ -77,7 +77,7 @@ pub struct DiffArgs {
 }
 
 pub async fn upgrade(args: UpgradeArgs) -> Result<(), Failure> {
-    let script = Script::read(&args.script.file)?;
+    let script = args.script.read()?;
     let sent = request_script(&args.job.cluster.client()?, &script, &args.script.settings).await?;
     replace(args.job, UpgradeTarget::Script(sent), args.edit, Some(&script)).await
 }
@@ -133,8 +133,8 @@ async fn replace(job: JobArgs, to: UpgradeTarget, edit: EditArgs, script: Option
 pub async fn history(HistoryArgs { job: ShowArgs { name, list }, version }: HistoryArgs) -> Result<(), Failure> {
     let client = list.cluster.client()?;
     if let Some(version) = version {
-        let VersionText { sql, .. } = client.get(["jobs", &name, "versions", &version.to_string()]).await?;
-        return write(format!("{}\n", sql.trim_end()).as_bytes());
+        let text: VersionText = client.get(["jobs", &name, "versions", &version.to_string()]).await?;
+        return write(text.listing().as_bytes());
     }
     let columns = ["version", "present", "started_at", "cause", "error"];
     print_list(list.output, &columns, client.get(["jobs", &name, "versions"]).await?)

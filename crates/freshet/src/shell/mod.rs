@@ -4,15 +4,17 @@
 //! the last statement that failed.
 
 mod editor;
+mod remote;
 
 use std::io::{self, IsTerminal};
 
 use freshet_connectors::PathPolicy;
 use freshet_plan::JobGraph;
-use freshet_sql::{Outcome, Session};
+use freshet_sql::{Outcome, Session, Statement};
 
 use self::editor::Editor;
-use crate::cluster::{self, Client, ClusterArgs};
+use self::remote::Remote;
+use crate::cluster::ClusterArgs;
 use crate::diagnostic::{self, Failure, note};
 use crate::interrupt::Interrupt;
 use crate::local::Memory;
@@ -40,12 +42,19 @@ pub struct ShellArgs {
     cluster: ClusterArgs,
 }
 
+/// How a statement ended.
+#[derive(PartialEq)]
+enum Ending {
+    Silent,
+    Answered,
+    Stopped,
+}
+
 struct Shell {
+    /// Without it, statements run in `session` and jobs in this process.
+    cluster: Option<Remote>,
     session: Session,
-    /// Without it, jobs run in this process.
-    cluster: Option<Client>,
-    /// What a cluster is told with each statement: the settings, and the statements that have changed the session.
-    earlier: freshet_api::Script,
+    settings: Settings,
     format: OutputFormat,
     memory: u64,
     interrupt: Interrupt,
@@ -54,11 +63,12 @@ struct Shell {
 
 pub async fn run(args: ShellArgs) -> Result<(), Failure> {
     let coordinators = args.cluster.coordinators();
+    let (format, client) = (args.output.unwrap_or_default(), (!coordinators.is_empty()).then(|| args.cluster.client()));
     let mut shell = Shell {
-        cluster: (!coordinators.is_empty()).then(|| args.cluster.client()).transpose()?,
+        cluster: client.transpose()?.map(|client| Remote::new(client, &args.settings, format)),
         session: args.settings.session(PathPolicy::unrestricted())?,
-        earlier: freshet_api::Script { settings: args.settings.set.iter().cloned().collect(), ..Default::default() },
-        format: args.output.unwrap_or_default(),
+        settings: args.settings,
+        format,
         memory: args.memory.apply(),
         interrupt: Interrupt::listen()?,
         interactive: io::stdin().is_terminal(),
@@ -72,7 +82,12 @@ pub async fn run(args: ShellArgs) -> Result<(), Failure> {
     let mut status = Ok(());
     loop {
         shell.interrupt.set_stoppable(false);
-        let Some(input) = editor.read(shell.session.names())? else { return status };
+        let names = match &shell.cluster {
+            _ if !shell.interactive => Vec::new(),
+            Some(cluster) => cluster.names().await,
+            None => shell.session.names(),
+        };
+        let Some(input) = editor.read(names)? else { return status };
         shell.interrupt.set_stoppable(true);
         match editor::command(&input) {
             Some(editor::Command::Quit) => return status,
@@ -94,42 +109,38 @@ pub async fn run(args: ShellArgs) -> Result<(), Failure> {
 impl Shell {
     async fn execute(&mut self, input: String) -> Result<(), Failure> {
         let script = Script::new("input".into(), input)?;
-        if let Some(client) = &self.cluster {
-            self.earlier.modules.extend(crate::modules::upload(client, &script).await?);
+        if let Some(cluster) = &mut self.cluster {
+            cluster.upload(&script, &self.settings).await?;
         }
         for statement in &script.statements {
-            let answered = match script.execute(&mut self.session, statement)? {
-                Outcome::Done => {
-                    self.earlier.context.push(statement.text().into());
-                    false
-                }
-                Outcome::Rows(rows) => output::print_rows(self.format, &rows).map(|()| true)?,
-                Outcome::Job(graph) => {
-                    let tells = graph.has_result() || self.cluster.is_some();
-                    let stopped = self.run_job(statement.text(), graph).await.map_err(|failure| match failure {
-                        Failure::Error(error) => script.show(error, statement),
-                        other => other,
-                    })?;
-                    if stopped {
-                        note("Stopped.");
-                        break;
-                    }
-                    tells
-                }
+            let ending = match &mut self.cluster {
+                Some(cluster) => cluster.execute(&script, statement, &self.interrupt).await,
+                None => self.execute_here(&script, statement).await,
             };
-            if self.interactive && !answered {
+            let ending = ending.map_err(|failure| match failure {
+                Failure::Error(error) => script.show(error, statement),
+                other => other,
+            })?;
+            if ending == Ending::Stopped {
+                note("Stopped.");
+                break;
+            } else if ending == Ending::Silent && self.interactive {
                 note("Done.");
             }
         }
         Ok(())
     }
 
-    /// Returns whether the job was stopped.
-    async fn run_job(&self, sql: &str, graph: JobGraph) -> Result<bool, Failure> {
-        if let Some(client) = &self.cluster {
-            let script = freshet_api::Script { sql: sql.into(), ..self.earlier.clone() };
-            return cluster::run_statement(client, script, self.format, self.interrupt.requested()).await;
+    async fn execute_here(&mut self, script: &Script, statement: &Statement) -> Result<Ending, Failure> {
+        match script.execute(&mut self.session, statement)? {
+            Outcome::Done => Ok(Ending::Silent),
+            Outcome::Rows(rows) => output::print_rows(self.format, &rows).map(|()| Ending::Answered),
+            Outcome::Job(graph) => self.run_job(graph).await,
         }
+    }
+
+    async fn run_job(&self, graph: JobGraph) -> Result<Ending, Failure> {
+        let finished = if graph.has_result() { Ending::Answered } else { Ending::Silent };
         let mut runner = Runner::open(RunnerOptions {
             storage: None,
             memory: self.memory,
@@ -140,6 +151,6 @@ impl Shell {
         let printer = Printer::for_job(self.format, &graph)?;
         let outcome = runner.run(graph, printer.results(), self.interrupt.requested()).await;
         printer.finish(outcome.is_ok())?;
-        Ok(outcome? == runner::Outcome::Stopped)
+        Ok(if outcome? == runner::Outcome::Stopped { Ending::Stopped } else { finished })
     }
 }
