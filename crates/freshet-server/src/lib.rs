@@ -5,8 +5,8 @@
 
 mod access;
 mod audit;
-mod connectors;
 mod catalog;
+mod connectors;
 mod console;
 mod cross_site;
 mod editing;

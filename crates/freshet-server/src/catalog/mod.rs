@@ -10,11 +10,11 @@ use std::sync::Arc;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use freshet_api::{Catalog, CatalogChange, StatementResult, StatementResults, Statements};
-use freshet_data::{Error, Result};
+use freshet_data::{Error, ErrorKind, Result};
 use freshet_sql::{Action, Applied, Edited, Rows};
 use utoipa_axum::routes;
 
-pub use self::shapes::shapes;
+use self::shapes::shapes;
 pub use self::store::{Opened, Store};
 use crate::audit::Subject;
 use crate::jobs::definition_id;
@@ -49,9 +49,14 @@ impl Listed {
             let listing = session.listing()?;
             let views = listing.objects.iter().filter(|object| object.is_view);
             let views = views.map(|view| (freshet_sql::short_name(&view.name), view.uses.clone())).collect();
-            Ok(Listing { catalog: shapes(listing, opened.version), views })
+            // An external catalog's server may be back by the next time.
+            let mut errors = listing.objects.iter().filter_map(|object| object.error.as_ref());
+            let lasts = errors.all(|error| error.kind() == ErrorKind::Invalid);
+            Ok((Arc::new(Listing { catalog: shapes(listing, opened.version), views }), lasts))
         });
-        Ok(listed.insert(listing.await?.into()).clone())
+        let (listing, lasts) = listing.await?;
+        *listed = lasts.then(|| listing.clone());
+        Ok(listing)
     }
 }
 

@@ -52,7 +52,9 @@ async fn run_preview(
         let message = format!("the pasted rows are larger than the limit of {} MiB", MAX_PASTED_BYTES >> 20);
         return Err(Error::invalid(message).with_hint("put them in a file, and read it as a table").into());
     }
-    let planning = term.planner.in_session(script, move |session, sql| Ok(outputs::plan(session, sql, output, &rows)?));
+    let planning = term
+        .planner
+        .strictly(script, move |session, _, script| Ok(outputs::plan(session, &script.sql, output, &rows)?));
     let (plan, graph) = planning.await?;
     let planned = stream::iter([QueryEvent::Planned(plan)]);
     let graph = match graph {
