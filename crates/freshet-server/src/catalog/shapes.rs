@@ -45,7 +45,7 @@ pub fn shapes(listing: Listing, version: u64) -> Catalog {
     shown
 }
 
-fn column(ListedColumn { name, ty, extras, comment }: ListedColumn) -> CatalogColumn {
+fn column(ListedColumn { name, ty, extras, comment, .. }: ListedColumn) -> CatalogColumn {
     let nullable = ty.as_ref().is_none_or(|ty| ty.nullable);
     CatalogColumn { name, ty: ty.map(|ty| ty.kind.to_string()), nullable, extras, comment }
 }
