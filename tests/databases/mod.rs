@@ -9,6 +9,7 @@ mod direct;
 mod jdbc;
 mod refusals;
 mod types;
+mod unlogged;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -40,6 +41,9 @@ fn run_cases(engine: Engine) {
         refusals::tables_that_do_not_match,
         refusals::tls_checks_the_server,
         refusals::changes_without_rows,
+        unlogged::an_alter_that_changes_values_is_noticed,
+        unlogged::partitions_that_come_and_go_are_noticed,
+        unlogged::a_replica_that_logs_nothing_is_refused,
         refusals::a_lost_log,
         refusals::a_server_that_is_not_set_up,
     ];

@@ -69,7 +69,7 @@ pub fn tls_checks_the_server(database: &Database) {
 }
 
 /// A capture of a new table with one row, which it has read from the log.
-fn following(database: &Database, table: &str, options: &str) -> Tap {
+pub fn following(database: &Database, table: &str, options: &str) -> Tap {
     database.create(table, COLUMNS);
     let mut tap = Tap::new(&format!("{}, 'scan.startup.mode' = 'latest-offset'{options}", database.cdc(table)));
     database.run(&format!("INSERT INTO {table} VALUES (1, 'a', 0)"));
@@ -81,6 +81,7 @@ pub fn changes_without_rows(database: &Database) {
     let own: &[_] = match database.engine {
         Engine::Postgres => &[
             ("ALTER TABLE @ REPLICA IDENTITY DEFAULT; DELETE FROM @", "REPLICA IDENTITY"),
+            ("DROP TABLE @", "was dropped"),
             ("ALTER TABLE @ RENAME TO renamed; DELETE FROM renamed", "renamed"),
         ],
         _ => &[

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use freshet_data::{ChangeKind, Error, Result};
+use freshet_data::{ChangeKind, Result, TypeKind};
 use freshet_expr::text::parse_int;
 
 use super::Capture;
@@ -26,6 +26,19 @@ pub(super) enum Images {
     Update,
     /// An update whose old row was not logged, and had the same key.
     Replace,
+}
+
+/// Whether a column's values stay as they are when its type changes. A database refuses what does not fit, but rounds.
+pub(super) fn keeps_values(old: &TypeKind, new: &TypeKind) -> bool {
+    use TypeKind::*;
+    match (old, new) {
+        (Decimal { scale: old, .. }, Decimal { scale: new, .. })
+        | (Time(old), Time(new))
+        | (Timestamp(old), Timestamp(new))
+        | (TimestampLtz(old), TimestampLtz(new)) => old <= new,
+        _ if old.is_integer() => new.is_integer() || matches!(new, Decimal { .. }),
+        _ => old == new || old.is_text() && new.is_text() || old.is_binary() && matches!(new, Varbinary(_)),
+    }
 }
 
 pub(super) struct Changes<'a> {
@@ -59,7 +72,7 @@ impl<'a> Changes<'a> {
         }
     }
 
-    async fn connection(&mut self) -> Result<&mut Connection> {
+    pub async fn connection(&mut self) -> Result<&mut Connection> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => Connection::open(&self.capture.server).await?,
@@ -86,12 +99,10 @@ impl<'a> Changes<'a> {
 
     /// `table` lost rows, and the log does not say which.
     pub fn removed(&self, table: &TableName, statement: &str, transaction: Transaction) -> Result<()> {
-        if self.capture.choices.skips_truncate || self.is_past(table, transaction) {
+        if self.is_past(table, transaction) {
             return Ok(());
         }
-        Err(Error::failed(format!("{statement} removed rows of {table}, and the log does not say which")).with_hint(
-            "start the job afresh, or set 'debezium.skipped.operations' = 't' to go on with those rows kept",
-        ))
+        self.capture.unlogged(format!("{statement} removed rows of {table}"))
     }
 
     pub async fn record(

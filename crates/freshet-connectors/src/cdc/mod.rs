@@ -94,6 +94,16 @@ impl Capture {
         self.choices.schemas.matches(&table.schema) && self.choices.tables.matches(&table.name)
     }
 
+    /// `what` has changed rows, and the log does not have the changes.
+    fn unlogged(&self, what: String) -> Result<()> {
+        if self.choices.skips_truncate {
+            return Ok(());
+        }
+        Err(Error::failed(format!("{what}, and the log does not say how each row changed")).with_hint(
+            "start the job afresh, or set 'debezium.skipped.operations' = 't' to go on with the rows as they were",
+        ))
+    }
+
     /// The tables that match now, in order. There is at least one.
     async fn tables(&self, connection: &mut Connection) -> Result<Vec<TableName>> {
         let (tables, others): (Vec<_>, Vec<_>) =

@@ -11,11 +11,11 @@ use futures::{FutureExt, StreamExt};
 use mysql_async::binlog::events::{Event, EventData, OptionalMetaExtractor, RowsEventData, TableMapEvent};
 use mysql_async::{BinlogStream, BinlogStreamRequest};
 
-use super::statement::{Effect, effects};
+use super::statement::{Effect, changed_columns, effects};
 use super::values::{Logged, Spelling};
 use super::{Binlog, OFFSET_BITS, check_place, place, privileged};
 use crate::cdc::Capture;
-use crate::cdc::changes::{Captured, Changes, Images};
+use crate::cdc::changes::{Captured, Changes, Images, keeps_values};
 use crate::cdc::position::{Origin, Position, Transaction};
 use crate::cdc::reading::Reading;
 use crate::database::{Cells, Connection, Outlet, Stored, TableName, mysql_error, within};
@@ -23,6 +23,7 @@ use crate::database::{Cells, Connection, Outlet, Stored, TableName, mysql_error,
 /// The server sends a heartbeat every second.
 const SILENCE: Duration = Duration::from_secs(60);
 const TABLE_MAP: u8 = 19;
+const INCIDENT: u8 = 26;
 const HEARTBEATS: [u8; 2] = [27, 41];
 const MARIADB_GTID: u8 = 162;
 /// MariaDB's events of compressed statements and rows.
@@ -129,11 +130,13 @@ impl Log<'_> {
                 self.begin(millis).await;
                 return Ok(());
             }
+            INCIDENT => self.capture.unlogged("the server has noted in its binlog that it lost events".into())?,
             code if COMPRESSED.contains(&code) => {
                 return Err(Error::failed("the binlog was written with log_bin_compress on"));
             }
-            // Some events that say nothing about rows cannot be read by the client.
-            2 | 4 | 15 | 16 | 18 | 23..=25 | 30..=32 | 38 | 39 => {}
+            // The client cannot read some events that say nothing about rows. It unpacks a compressed transaction (40),
+            // but passes over one that it cannot read.
+            2 | 4 | 15 | 16 | 18 | 23..=25 | 30..=32 | 38..=40 => {}
             _ => return Ok(()),
         }
         let ends_group = match event.read_data().map_err(broken)? {
@@ -209,6 +212,7 @@ impl Log<'_> {
                     ))
                     .with_hint("every session must keep binlog_format = ROW; then start the job afresh"));
                 }
+                Effect::Altered | Effect::Reshaped if !is_past => self.altered(&table, text).await?,
                 _ => {}
             }
             self.tables.clear();
@@ -218,6 +222,29 @@ impl Log<'_> {
             }
         }
         Ok(self.group.is_none())
+    }
+
+    /// An `ALTER TABLE` logs no rows, also where it changes their values.
+    async fn altered(&mut self, table: &TableName, statement: &str) -> Result<()> {
+        let mut changed = changed_columns(statement);
+        changed
+            .retain(|(name, _)| self.capture.table.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)));
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let decoder = self.changes.describe(table).await?.decoder;
+        for Stored { name, kind, .. } in decoder.stored() {
+            let is_rounded =
+                |(other, column, old): &(_, String, _)| other == table && column == name && !keeps_values(old, kind);
+            if changed.iter().any(|(column, goes)| *goes && column.eq_ignore_ascii_case(name)) {
+                self.capture.unlogged(format!("column \"{name}\" of {table} was replaced by another of that name"))?;
+            } else if self.binlog.fractions.iter().any(is_rounded) {
+                self.capture.unlogged(format!("ALTER TABLE rewrote column \"{name}\" of {table}"))?;
+            }
+        }
+        self.binlog.note_types(&decoder);
+        self.save().await;
+        Ok(())
     }
 
     fn note_table(&mut self, event: Event) -> Result<()> {

@@ -5,14 +5,14 @@ mod log;
 mod statement;
 mod values;
 
-use freshet_data::{Error, ErrorKind, Result};
+use freshet_data::{Error, ErrorKind, Result, TypeKind};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::log::follow;
 use super::Capture;
 use super::options::{CASCADES, Choices, Startup};
 use super::position::{Origin, View};
-use crate::database::{Connection, Dialect, Schema, TableName};
+use crate::database::{Cells, Connection, Decoder, Dialect, Schema, TableName};
 
 const SQL: Dialect = Dialect::Mysql;
 /// A place in the log is a file's number, and then so many bits for an offset in the file.
@@ -29,6 +29,9 @@ pub(super) struct Binlog {
     /// Rows are logged without the names of their columns. These are the names at this place in the log, where they
     /// are known, each list with the tables that have it.
     shapes: Vec<(Vec<String>, Vec<TableName>)>,
+    /// The types of the columns that are read and that an `ALTER` could round.
+    #[serde(default)]
+    fractions: Vec<(TableName, String, TypeKind)>,
 }
 
 impl Binlog {
@@ -47,6 +50,14 @@ impl Binlog {
             })
         });
         self.shapes.retain(|(_, tables)| !tables.is_empty());
+    }
+
+    fn note_types(&mut self, decoder: &Decoder) {
+        let table = &decoder.schema.table;
+        self.fractions.retain(|(other, ..)| other != table);
+        let is_exact = |kind: &TypeKind| kind.is_integer() || kind.is_text() || kind.is_binary();
+        let columns = decoder.stored().filter(|column| !is_exact(&column.kind));
+        self.fractions.extend(columns.map(|column| (table.clone(), column.name.clone(), column.kind.clone())));
     }
 
     fn learn(&mut self, schema: &Schema) {
@@ -85,19 +96,59 @@ async fn check_server(connection: &mut Connection) -> Result<String> {
         ("binlog_row_value_options", ""),
         ("log_bin_compress", "OFF"),
     ];
-    let names: Vec<_> = NEEDED.iter().map(|(name, _)| *name).chain(["server_id", "server_uuid"]).collect();
+    let names: Vec<_> = NEEDED
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(["server_id", "server_uuid", "log_slave_updates", "log_replica_updates"])
+        .collect();
     let found =
         connection.query(&format!("SHOW GLOBAL VARIABLES WHERE variable_name IN ('{}')", names.join("', '"))).await?;
     let value = |name: &str| (0..found.len()).find(|&row| found.text(row, 0) == name).map(|row| found.text(row, 1));
     let fault = |(name, needed): &(&str, &str)| {
         value(name).filter(|value| value != needed).map(|value| format!("{name} is '{value}', and must be '{needed}'"))
     };
-    let faults: Vec<_> = NEEDED.iter().filter_map(fault).collect();
+    let mut faults: Vec<_> = NEEDED.iter().filter_map(fault).collect();
+    let unlogged = ["log_replica_updates", "log_slave_updates"]
+        .into_iter()
+        .find(|name| value(name).is_some_and(|value| value == "OFF"));
+    if let Some(name) = unlogged
+        && is_replica(connection).await?
+    {
+        faults.push(format!("it is a replica, so {name} must be 'ON'"));
+    }
     if !faults.is_empty() {
         let address = &connection.server.address;
         return Err(Error::failed(format!("{address} is not set up for change capture: {}", faults.join("; "))));
     }
     Ok(value("server_uuid").or(value("server_id")).unwrap_or_default())
+}
+
+async fn is_replica(connection: &mut Connection) -> Result<bool> {
+    // MariaDB shows its replication only to users with one more privilege, and MySQL 8 has no such variables.
+    let found =
+        connection.query("SHOW GLOBAL STATUS WHERE variable_name IN ('Slaves_running', 'Slave_running')").await?;
+    if found.is_empty() {
+        return Ok(!connection.query("SHOW REPLICA STATUS").await?.is_empty());
+    }
+    Ok((0..found.len()).any(|row| !["0", "OFF"].contains(&found.text(row, 1).as_str())))
+}
+
+/// A row that has the last file, the offset of its end, and the databases that are logged and those that are not.
+async fn log_status(connection: &mut Connection) -> Result<Cells> {
+    let version = connection.query("SELECT VERSION()").await?.text(0, 0);
+    let is_old = connection.is_mariadb() || ["5.", "8.0.", "8.1."].iter().any(|old| version.starts_with(old));
+    connection.query(if is_old { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" }).await
+}
+
+async fn check_filters(connection: &mut Connection, tables: &[TableName]) -> Result<()> {
+    let status = log_status(connection).await?;
+    let [only, never] = [2, 3].map(|column| status.text(0, column));
+    let has = |list: &str, table: &TableName| list.split(',').any(|database| database == table.schema);
+    let left_out = |table: &&TableName| if only.is_empty() { has(&never, table) } else { !has(&only, table) };
+    tables.iter().find(left_out).map_or(Ok(()), |table| {
+        Err(Error::failed(format!("the binlog leaves out the database of {table}"))
+            .with_hint("change the server's binlog-do-db or binlog-ignore-db"))
+    })
 }
 
 async fn files(connection: &mut Connection) -> Result<Vec<String>> {
@@ -111,9 +162,7 @@ async fn end_of_log(connection: &mut Connection) -> Result<(String, u32)> {
         let found = connection.query("SHOW STATUS LIKE 'binlog_snapshot_%'").await?;
         return found.number(1, 1).map(|offset| (found.text(0, 1), offset));
     }
-    let version = connection.query("SELECT VERSION()").await?.text(0, 0);
-    let is_old = ["5.", "8.0.", "8.1."].iter().any(|old| version.starts_with(old));
-    let found = connection.query(if is_old { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" }).await?;
+    let found = log_status(connection).await?;
     found.number(0, 1).map(|offset| (found.text(0, 0), offset))
 }
 
@@ -137,11 +186,14 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
     };
     let (stem, at) = place(&file, offset)?;
     let since = choices.start_millis.map(|millis| millis.div_euclid(1000));
-    let mut binlog = Binlog { server, stem: stem.into(), since, shapes: Vec::new() };
-    for table in capture.tables(connection).await? {
+    let mut binlog = Binlog { server, stem: stem.into(), since, shapes: Vec::new(), fractions: Vec::new() };
+    let tables = capture.tables(connection).await?;
+    check_filters(connection, &tables).await?;
+    for table in tables {
         let decoder = capture.decoder(connection, &table).await?;
         decoder.stored().try_for_each(|column| values::Spelling::new(column, &table).map(drop))?;
         check_table(connection, &table, choices).await?;
+        binlog.note_types(&decoder);
         if is_now {
             binlog.learn(&decoder.schema);
         }

@@ -27,6 +27,9 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?s){skipped}|{name}(?:\s*\.\s*{name})?")).expect("a valid pattern")
 });
 
+/// What an `ALTER TABLE` can drop besides a column.
+const OTHER_PARTS: [&str; 7] = ["INDEX", "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "CHECK", "DEFAULT"];
+
 struct Word {
     /// In upper case, and with any quotes.
     written: String,
@@ -38,8 +41,8 @@ fn unquoted(name: &str) -> String {
     quote.map_or_else(|| name.into(), |quote| name[1..name.len() - 1].replace(&quote.repeat(2), quote))
 }
 
-/// `database` is the session's. A table with an empty name stands for all those of a database.
-pub(super) fn effects(statement: &str, database: &str) -> Vec<(TableName, Effect)> {
+/// Those that tell what the statement does, and whether it has `IGNORE`.
+fn words(statement: &str, database: &str) -> (Vec<Word>, bool) {
     let word = |found: regex::Captures<'_>| {
         let first = unquoted(found.get(1)?.as_str());
         let table = match found.get(2) {
@@ -57,6 +60,33 @@ pub(super) fn effects(statement: &str, database: &str) -> Vec<(TableName, Effect
     words.retain(|word| {
         !["IF", "NOT", "EXISTS", "ONLINE", "IGNORE", "TO", "RESTRICT", "CASCADE"].contains(&word.written.as_str())
     });
+    (words, ignores)
+}
+
+/// The columns that an `ALTER TABLE` names to change, each with whether it drops it or gives it another name.
+pub(super) fn changed_columns(statement: &str) -> Vec<(String, bool)> {
+    let mut words = words(statement, "").0;
+    if words.first().is_none_or(|word| word.written != "ALTER") {
+        return Vec::new();
+    }
+    words.retain(|word| word.written != "COLUMN");
+    let is_column = |word: &Word| !OTHER_PARTS.contains(&word.written.as_str());
+    let changed = |at: usize| {
+        let name = &words.get(at + 1).filter(|word| is_column(word))?.table.name;
+        let goes = match words[at].written.as_str() {
+            "MODIFY" => false,
+            "DROP" => true,
+            "CHANGE" | "RENAME" => !words.get(at + 2)?.table.name.eq_ignore_ascii_case(name),
+            _ => return None,
+        };
+        Some((name.clone(), goes))
+    };
+    (3..words.len()).filter_map(changed).collect()
+}
+
+/// `database` is the session's. A table with an empty name stands for all those of a database.
+pub(super) fn effects(statement: &str, database: &str) -> Vec<(TableName, Effect)> {
+    let (words, ignores) = words(statement, database);
     let written: Vec<_> = words.iter().map(|word| word.written.as_str()).collect();
     let of = |first: usize, count: usize, effect| -> Vec<_> {
         words.iter().skip(first).take(count).map(|word| (word.table.clone(), effect)).collect()
@@ -85,7 +115,7 @@ pub(super) fn effects(statement: &str, database: &str) -> Vec<(TableName, Effect
                 )
             };
             let moves = |pair: &[&str]| match pair {
-                ["DROP", "INDEX" | "KEY" | "PRIMARY" | "FOREIGN" | "CONSTRAINT" | "CHECK" | "DEFAULT"] => false,
+                ["DROP", part] if OTHER_PARTS.contains(part) => false,
                 _ => ["DROP", "CHANGE", "RENAME", "AFTER"].contains(&pair[0]) || pair[1] == "FIRST",
             };
             match rest.windows(2).position(renames) {

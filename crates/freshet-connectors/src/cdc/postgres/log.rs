@@ -1,30 +1,43 @@
 //! Reads version 1 of `pgoutput` from a slot, and tells the server how far checkpoints have come.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use freshet_data::{Error, Result};
 use futures::FutureExt;
 use postgres_protocol::message::frontend::{self, CopyData};
 
+use super::watch::Watch;
 use super::wire::{self, Incoming, Outgoing};
 use super::{SQL, Slot};
 use crate::cdc::Capture;
 use crate::cdc::changes::{Captured, Changes, Images};
-use crate::cdc::position::{Position, Transaction};
+use crate::cdc::position::{Origin, Position, Transaction};
 use crate::cdc::reading::Reading;
 use crate::database::{Cells, Outlet, TableName, within};
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// The server is asked for an answer with each status, but may be busy with a large transaction.
 const SILENCE: Duration = Duration::from_secs(120);
+/// How often the catalog is asked about changes that the log does not have.
+const WATCH_INTERVAL: Duration = Duration::from_secs(3);
 /// From 1970 to 2000.
 const EPOCH_MILLIS: i64 = 946_684_800_000;
 
 pub(in crate::cdc) async fn follow(capture: &Capture, slot: &Slot, position: Position, outlet: Outlet) -> Result<()> {
     let (address, at) = (&capture.server.address, position.mark.at);
     super::take_over(capture, slot, at).await?;
+    let mut log = Log {
+        capture,
+        changes: Changes::new(capture, position, outlet),
+        slot: slot.clone(),
+        watch: Watch::default(),
+        watched: Instant::now(),
+        relations: HashMap::default(),
+        transaction: None,
+    };
+    log.watch().await?;
     let start = format!(
         "START_REPLICATION SLOT {} LOGICAL {:X}/{:X} (proto_version '1', publication_names {})",
         SQL.name(&slot.name),
@@ -39,12 +52,6 @@ pub(in crate::cdc) async fn follow(capture: &Capture, slot: &Slot, position: Pos
     };
     let (incoming, outgoing) = within(address, address.time_to_connect(), connect).await?;
     let received = AtomicU64::new(at);
-    let log = Log {
-        capture,
-        changes: Changes::new(capture, position, outlet),
-        relations: HashMap::default(),
-        transaction: None,
-    };
     // The status goes out also while the job holds the reader back, or the server would give up on it.
     tokio::select! {
         biased;
@@ -92,6 +99,9 @@ enum Value<'a> {
 struct Log<'a> {
     capture: &'a Capture,
     changes: Changes<'a>,
+    slot: Slot,
+    watch: Watch,
+    watched: Instant,
     relations: HashMap<u32, Relation>,
     transaction: Option<Transaction>,
 }
@@ -115,6 +125,14 @@ impl Log<'_> {
         }
     }
 
+    async fn watch(&mut self) -> Result<()> {
+        if self.watch.check(self.capture, self.changes.connection().await?, &mut self.slot).await? {
+            self.changes.set_origin(Origin::Postgres(self.slot.clone())).await;
+        }
+        self.watched = Instant::now();
+        Ok(())
+    }
+
     async fn take(&mut self, mut message: Reading<'_>, received: &AtomicU64) -> Result<()> {
         if message.byte()? == b'k' {
             // How far the server has read its log, which is how a slot advances while its tables are quiet.
@@ -123,7 +141,7 @@ impl Log<'_> {
             if self.transaction.is_none() {
                 self.changes.advance(end).await;
             }
-            return Ok(());
+            return if self.watched.elapsed() > WATCH_INTERVAL { self.watch().await } else { Ok(()) };
         }
         message.bytes(24)?;
         match message.byte()? {
@@ -139,6 +157,10 @@ impl Log<'_> {
             b'R' => {
                 let id = message.big(4)? as u32;
                 let name = TableName { schema: message.name()?, name: message.name()? };
+                // A table is described again after each ALTER, so this comes before any rewritten row is retracted.
+                if self.capture.matches(&name) {
+                    self.watch().await?;
+                }
                 message.byte()?;
                 let count = message.big(2)?;
                 let column =

@@ -1,6 +1,7 @@
 //! PostgreSQL's side of a capture: its publication, its replication slot and its views.
 
 mod log;
+mod watch;
 mod wire;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) use self::log::follow;
+use self::watch::Footprint;
 use super::Capture;
 use super::options::Startup;
 use super::position::{Origin, View};
@@ -24,6 +26,9 @@ pub(super) struct Slot {
     publication: String,
     /// What this job's connections call themselves, so that one left over from an earlier run can be told and ended.
     reader: String,
+    /// Of the captured tables, in order.
+    #[serde(default)]
+    footprints: Vec<Footprint>,
 }
 
 impl Slot {
@@ -50,9 +55,11 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
             .with_hint("run ALTER SYSTEM SET wal_level = logical, and restart the server"));
     }
     let tables = capture.tables(connection).await?;
+    let mut footprints = Vec::new();
     for table in &tables {
         let decoder = capture.decoder(connection, table).await?;
         check_table(capture, connection, &decoder).await?;
+        footprints.push(Footprint::take(capture, connection, table).await?);
     }
     // Tables that were given the same name for their slots still get one each.
     let declared =
@@ -64,7 +71,7 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
         format!("{:.54}_{:08x}", choices.slot, xxh3_64(declared.join("\0").as_bytes()) as u32)
     };
     let publication = choices.publication.clone().unwrap_or_else(|| name.clone());
-    let slot = Slot { name, publication, reader: format!("freshet-{:016x}", fastrand::u64(..)) };
+    let slot = Slot { name, publication, reader: format!("freshet-{:016x}", fastrand::u64(..)), footprints };
 
     let name = SQL.text(&slot.name);
     let is_free = format!(
@@ -77,7 +84,7 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
     }
     if keeps && let Some(at) = confirmed(connection, &slot).await? {
         // It cannot be made now: the slot's earlier changes would be looked for in it.
-        check_publication(connection, &slot, &tables).await?;
+        check_publication(capture, connection, &slot, &tables).await?;
         return Ok((Origin::Postgres(slot), at));
     }
     let privileged = |error: Error| match error.kind() {
@@ -88,7 +95,7 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
     };
     let drop = format!("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = {name}");
     connection.execute(&drop).await.map_err(privileged)?;
-    publish(connection, &slot, &tables, choices.publication.is_none()).await?;
+    publish(capture, connection, &slot, &tables).await?;
     let create = format!("SELECT lsn - '0/0' FROM pg_create_logical_replication_slot({name}, 'pgoutput')");
     let at = connection.query(&create).await.map_err(privileged)?.number(0, 0)?;
     if choices.startup.takes_snapshot() {
@@ -146,14 +153,16 @@ async fn check_table(capture: &Capture, connection: &mut Connection, decoder: &D
     )))
 }
 
-/// Makes the publication if it is missing. One that is the job's `own` is also brought up to date.
-async fn publish(connection: &mut Connection, slot: &Slot, tables: &[TableName], own: bool) -> Result<()> {
+/// Makes the publication if it is missing. One that is the job's own is also brought up to date.
+async fn publish(capture: &Capture, connection: &mut Connection, slot: &Slot, tables: &[TableName]) -> Result<()> {
     let exists = format!("SELECT FROM pg_publication WHERE pubname = {}", SQL.text(&slot.publication));
     let exists = connection.query(&format!("SELECT EXISTS ({exists})")).await?.flag(0, 0);
     let list: Vec<_> = tables.iter().map(|table| format!("ONLY {}", table.quoted(SQL))).collect();
     let (name, list) = (SQL.name(&slot.publication), list.join(", "));
     let statement = match exists {
-        true if !own => return check_publication(connection, slot, tables).await,
+        true if capture.choices.publication.is_some() => {
+            return check_publication(capture, connection, slot, tables).await;
+        }
         true => format!("ALTER PUBLICATION {name} SET TABLE {list}"),
         false => format!("CREATE PUBLICATION {name} FOR TABLE {list} WITH (publish_via_partition_root)"),
     };
@@ -165,11 +174,17 @@ async fn publish(connection: &mut Connection, slot: &Slot, tables: &[TableName],
 }
 
 /// Those of `tables` all of whose changes are published.
-async fn in_publication(connection: &mut Connection, slot: &Slot, tables: &[TableName]) -> Result<Vec<TableName>> {
+async fn in_publication(
+    capture: &Capture,
+    connection: &mut Connection,
+    slot: &Slot,
+    tables: &[TableName],
+) -> Result<Vec<TableName>> {
     let sql = format!(
         "SELECT schemaname, tablename FROM pg_publication_tables t JOIN pg_publication USING (pubname) WHERE pubname = {} \
-         AND pubinsert AND pubupdate AND pubdelete AND to_jsonb(t) ->> 'rowfilter' IS NULL",
-        SQL.text(&slot.publication)
+         AND pubinsert AND pubupdate AND pubdelete AND (pubtruncate OR {}) AND to_jsonb(t) ->> 'rowfilter' IS NULL",
+        SQL.text(&slot.publication),
+        capture.choices.skips_truncate
     );
     let found = connection.query(&sql).await?;
     let found = (0..found.len()).map(|row| TableName { schema: found.text(row, 0), name: found.text(row, 1) });
@@ -180,12 +195,17 @@ async fn in_publication(connection: &mut Connection, slot: &Slot, tables: &[Tabl
 
 fn unpublished(slot: &Slot, table: &TableName) -> Error {
     Error::failed(format!("the publication \"{}\" is missing, or lacks changes of {table}", slot.publication)).with_hint(
-        "it must publish the table's inserts, updates and deletes with no row filter, and any partitions via their root",
+        "it must publish the table's inserts, updates, deletes and truncates with no row filter, and any partitions via their root",
     )
 }
 
-async fn check_publication(connection: &mut Connection, slot: &Slot, tables: &[TableName]) -> Result<()> {
-    let found = in_publication(connection, slot, tables).await?;
+async fn check_publication(
+    capture: &Capture,
+    connection: &mut Connection,
+    slot: &Slot,
+    tables: &[TableName],
+) -> Result<()> {
+    let found = in_publication(capture, connection, slot, tables).await?;
     tables
         .iter()
         .find(|table| found.binary_search(table).is_err())
@@ -195,7 +215,7 @@ async fn check_publication(connection: &mut Connection, slot: &Slot, tables: &[T
 /// The tables that are captured: one made after the job started may match, and yet not be published.
 pub(super) async fn published(capture: &Capture, connection: &mut Connection, slot: &Slot) -> Result<Vec<TableName>> {
     let tables = capture.tables(connection).await?;
-    let found = in_publication(connection, slot, &tables).await?;
+    let found = in_publication(capture, connection, slot, &tables).await?;
     if found.is_empty() { Err(unpublished(slot, &tables[0])) } else { Ok(found) }
 }
 
@@ -226,8 +246,12 @@ async fn take_over(capture: &Capture, slot: &Slot, at: u64) -> Result<()> {
         None => return Err(lost(slot, "was dropped")),
         // The server would silently start from there.
         Some(first) if first > at => return Err(lost(slot, "has been moved past this checkpoint, or made anew")),
-        Some(_) => published(capture, &mut connection, slot).await?,
-    };
+        Some(_) => {}
+    }
+    // So would one that was put back to an earlier state of its disk, once it had written as much again.
+    if connection.query("SELECT pg_current_wal_insert_lsn() - '0/0'").await?.number::<u64>(0, 0)? < at {
+        return Err(lost(slot, "is on a server whose log ends before this checkpoint"));
+    }
     let earlier = format!("FROM pg_stat_activity WHERE application_name = {}", SQL.text(&slot.reader));
     // If they stay, the server says that the slot is in use.
     wait_until(&mut connection, &format!("count(pg_terminate_backend(pid)) = 0 {earlier}"), 200).await.map(drop)
