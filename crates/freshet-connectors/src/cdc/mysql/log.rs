@@ -13,7 +13,7 @@ use mysql_async::{BinlogStream, BinlogStreamRequest};
 
 use super::statement::{Effect, changed_columns, effects};
 use super::values::{Logged, Spelling};
-use super::{Binlog, OFFSET_BITS, check_place, place, privileged};
+use super::{Binlog, OFFSET_BITS, SQL, check_place, place, privileged};
 use crate::cdc::Capture;
 use crate::cdc::changes::{Captured, Changes, Images, keeps_values};
 use crate::cdc::position::{Origin, Position, Transaction};
@@ -232,6 +232,8 @@ impl Log<'_> {
         if changed.is_empty() {
             return Ok(());
         }
+        // MySQL logs the statement a moment before it shows its effect, and holds the table's lock until then.
+        self.changes.connection().await?.query(&format!("SELECT 1 FROM {} LIMIT 0", table.quoted(SQL))).await?;
         let decoder = self.changes.describe(table).await?.decoder;
         for Stored { name, kind, .. } in decoder.stored() {
             let is_rounded =

@@ -158,7 +158,7 @@ impl Log<'_> {
                 let id = message.big(4)? as u32;
                 let name = TableName { schema: message.name()?, name: message.name()? };
                 // A table is described again after each ALTER, so this comes before any rewritten row is retracted.
-                if self.capture.matches(&name) {
+                if self.transaction.is_none_or(|transaction| transaction.at >= self.watch.reached) {
                     self.watch().await?;
                 }
                 message.byte()?;

@@ -233,6 +233,10 @@ async fn confirmed(connection: &mut Connection, slot: &Slot) -> Result<Option<u6
     }
 }
 
+async fn end_of_log(connection: &mut Connection) -> Result<u64> {
+    connection.query("SELECT pg_current_wal_insert_lsn() - '0/0'").await?.number(0, 0)
+}
+
 fn lost(slot: &Slot, how: &str) -> Error {
     Error::failed(format!("the replication slot \"{}\" {how}, so changes have been lost", slot.name)).with_hint(
         "start the job afresh; each job, and each reading of a table with other hints, needs its own \"slot.name\"",
@@ -249,7 +253,7 @@ async fn take_over(capture: &Capture, slot: &Slot, at: u64) -> Result<()> {
         Some(_) => {}
     }
     // So would one that was put back to an earlier state of its disk, once it had written as much again.
-    if connection.query("SELECT pg_current_wal_insert_lsn() - '0/0'").await?.number::<u64>(0, 0)? < at {
+    if end_of_log(&mut connection).await? < at {
         return Err(lost(slot, "is on a server whose log ends before this checkpoint"));
     }
     let earlier = format!("FROM pg_stat_activity WHERE application_name = {}", SQL.text(&slot.reader));

@@ -4,7 +4,7 @@
 use freshet_data::{Result, TypeKind};
 use serde::{Deserialize, Serialize};
 
-use super::{SQL, Slot, in_publication, relation, unpublished};
+use super::{SQL, Slot, end_of_log, in_publication, relation, unpublished};
 use crate::cdc::Capture;
 use crate::cdc::changes::keeps_values;
 use crate::database::{Connection, TableName};
@@ -131,11 +131,14 @@ impl Footprint {
 #[derive(Default)]
 pub(super) struct Watch {
     surveyed: Vec<String>,
+    /// The end of the log when it last looked.
+    pub reached: u64,
 }
 
 impl Watch {
     /// Fails if rows have changed unseen, or will. Otherwise it brings `slot` up to date, and says whether that changed it.
     pub async fn check(&mut self, capture: &Capture, connection: &mut Connection, slot: &mut Slot) -> Result<bool> {
+        self.reached = end_of_log(connection).await?;
         let tables: Vec<_> = slot.footprints.iter().map(|footprint| footprint.table.clone()).collect();
         let (surveyed, mut changed) = (survey(connection, &tables).await?, false);
         let published = in_publication(capture, connection, slot, &tables).await?;
