@@ -7,6 +7,7 @@ mod capture;
 mod chaos;
 mod direct;
 mod jdbc;
+mod previews;
 mod refusals;
 mod types;
 mod unlogged;
@@ -38,6 +39,7 @@ fn run_cases(engine: Engine) {
         capture::startup_modes,
         capture::columns_may_come_and_go,
         capture::what_only_postgres_has,
+        previews::a_preview_leaves_a_capture_alone,
         refusals::tables_that_do_not_match,
         refusals::tls_checks_the_server,
         refusals::changes_without_rows,

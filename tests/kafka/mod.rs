@@ -6,6 +6,7 @@
 mod broker;
 mod exactly_once;
 mod faults;
+mod previews;
 mod quiet;
 mod reading;
 mod security;

@@ -52,6 +52,10 @@ impl Client {
         Process::with_input(self.command(&["submit", "-", "--name", name]).args(arguments), script).finish()
     }
 
+    pub fn preview(&self, script: &str, arguments: &[&str]) -> Process {
+        Process::with_input(self.command(&["preview", "-"]).args(arguments), script)
+    }
+
     /// A command's JSON output, or `None` if it failed, as it does while there is no leader.
     pub fn json(&self, arguments: &[&str]) -> Option<Value> {
         let finished = self.run(&[arguments, &["--output", "json"]].concat());
