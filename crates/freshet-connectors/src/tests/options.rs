@@ -42,9 +42,9 @@ fn filled_in(connector: &str, specs: &[OptionSpec], without: &str) -> Table {
     };
     let set = specs.iter().filter(|spec| (spec.required || spec.usual) && spec.name != without);
     let options: Vec<_> = set.map(|spec| (spec.name, value(spec))).chain([("connector", connector)]).collect();
-    let mut table = table(&[("k", TEXT), ("v", TEXT)], &options);
+    let mut table = table(&[("k", TEXT), ("v", INT)], &options);
     table.options.remove("source.monitor-interval");
-    Table { primary_key: (connector == "upsert-kafka").then(|| vec![0]), ..table }
+    Table { primary_key: matches!(connector, "upsert-kafka" | "prometheus").then(|| vec![0]), ..table }
 }
 
 #[test]

@@ -39,7 +39,7 @@ export function findingNotice({ tone, line, message, hint }, goTo) {
 export function remembering(ask) {
   let last;
   return (question) => {
-    const key = JSON.stringify(question);
+    const key = JSON.stringify([question]);
     if (last?.key !== key) {
       const asked = (last = { key, answer: ask(question) });
       asked.answer.catch(() => (asked.key = undefined));
