@@ -14,7 +14,7 @@ use super::query::query;
 use super::submit::request_script;
 use crate::diagnostic::Failure;
 use crate::output::OutputFormat;
-use crate::script::{Script, ScriptArgs, parse_setting};
+use crate::script::{ScriptArgs, parse_setting};
 
 #[derive(clap::Args)]
 pub struct PreviewArgs {
@@ -43,7 +43,7 @@ pub struct PreviewArgs {
 }
 
 pub async fn preview(args: PreviewArgs) -> Result<(), Failure> {
-    let (script, client) = (Script::read(&args.script.file)?, args.cluster.client()?);
+    let (script, client) = (args.script.read()?, args.cluster.client()?);
     let rows = args
         .rows
         .into_iter()
