@@ -26,7 +26,7 @@ export const SECTIONS = [
     title: "Jobs",
     icon: "jobs",
     load: ([job]) => (job ? import("./job/page.js") : import("./jobs/page.js")),
-    styles: ["job/job.css", "job/graph/graph.css", "job/charts/charts.css"],
+    styles: ["job/job.css", "job/graph/graph.css", "job/charts/charts.css", "workspace/syntax.css"],
   },
   {
     name: "workspace",

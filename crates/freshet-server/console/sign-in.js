@@ -12,7 +12,7 @@ const HELP = "One that an admin gave you, or the coordinator's FRESHET_TOKEN. It
 /** Resolves once the server has accepted a token. `problem` is why the one held so far did not do. */
 export function askForToken(problem) {
   const { promise, resolve } = Promise.withResolvers();
-  const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
+  const input = h("input", { type: "password", required: true, autocomplete: "off" });
   const outcome = h("div");
   let retry;
 

@@ -22,14 +22,16 @@ function restore(job, { id, kind, url, completed_at }) {
 }
 
 function list(job, label, rows) {
+  // An active job is at that state already, and deletes it with its next checkpoint.
+  const isLatest = (row) => job.isActive() && row.kind === "checkpoint" && row === rows.at(-1);
   const actions = (row) => [
     copyButton(row.url, `the URL of ${row.kind} ${row.id}`),
-    job.mayChange() && button("Restore", () => restore(job, row), { class: "small", "aria-label": `Restore from ${row.kind} ${row.id}` }),
+    job.mayChange() && !isLatest(row) && button("Restore", () => restore(job, row), { class: "small", "aria-label": `Restore from ${row.kind} ${row.id}` }),
   ];
+  // The rows have no keys, so that the focus stays when a checkpoint takes the place of another.
   return table({
     label,
     rows: rows.toReversed(),
-    key: (row) => row.url,
     columns: [
       { title: "Number", cell: (row) => row.id },
       { title: "Completed", cell: (row) => timeAgo(row.completed_at) },

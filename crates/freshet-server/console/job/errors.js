@@ -15,9 +15,10 @@ const COLUMNS = [
 
 function render({ status }, { restarts, failed_checkpoints }) {
   const rows = [
-    ...restarts.map((row) => ({ ...row, what: "Run failed", tone: "error" })),
+    ...restarts.map((row) => ({ ...row, what: "Restart", tone: "error" })),
     ...failed_checkpoints.map((row) => ({ ...row, what: "Checkpoint failed", tone: "warning" })),
   ].sort((a, b) => Date.parse(b.at) - Date.parse(a.at));
+  if (status.state === "failed") rows.unshift({ what: "Job failed", tone: "error", error: status.error });
   return [
     facts([
       ["Restarts", format.count(status.restarts)],

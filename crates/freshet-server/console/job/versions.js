@@ -4,9 +4,10 @@ import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { button, select } from "../ui/forms.js";
-import { badge, section, timeAgo } from "../ui/parts.js";
+import { badge, facts, section, timeAgo } from "../ui/parts.js";
 import { live, notice, prose } from "../ui/states.js";
 import { table } from "../ui/table.js";
+import { highlight } from "../workspace/highlight.js";
 import { changeAfterReview } from "./actions.js";
 import { diffView } from "./diff.js";
 
@@ -74,7 +75,9 @@ export default function show(panel, job, signal) {
   const render = (data) => [
     list(job, data.versions, data.to, (to) => choose({ to })),
     data.from && changes(data),
-    section(`SQL of version ${data.to}`, null, h("pre", { class: "card" }, data.sql.trim())),
+    section(`SQL of version ${data.to}`, null,
+      h("pre", { class: "card" }, highlight(data.sql.trim())),
+      Object.keys(data.parameters).length > 0 && facts(Object.entries(data.parameters).map(([name, value]) => [`:${name}`, value]))),
     h("details", null, h("summary", null, "Plan"), h("pre", { class: "card" }, data.plans.join("\n"))),
   ];
   const { refresh } = live(panel, { signal, load, render });

@@ -16,8 +16,9 @@ const SHOWN = [["", "All jobs"], ["findings", "With findings"], ...STATES.map((s
 
 function sparkline(values) {
   const top = Math.max(1, ...values);
-  const points = values.map((value, i) => `${60 - values.length + i},${Math.round(17 - (14 * value) / top)}`).join(" ");
-  return svg("svg", { class: "sparkline", width: 60, height: 18, "aria-hidden": true }, svg("polyline", { points }));
+  const points = values.map((value, i) => `${61 - values.length + i},${Math.round(17 - (14 * value) / top)}`).join(" ");
+  const area = values.length > 0 && svg("polygon", { points: `${61 - values.length},18 ${points} 60,18` });
+  return svg("svg", { class: "sparkline", width: 60, height: 18, "aria-hidden": true }, area, svg("polyline", { points }));
 }
 
 function health({ name, health }) {
@@ -36,7 +37,7 @@ function columns(jobs) {
     { title: "State", cell: (job) => stateBadge(job.state), sortBy: (job) => STATES.indexOf(job.state) },
     { title: "Findings", cell: health, sortBy: (job) => -SEVERITIES.indexOf(job.health?.severity) },
     jobs.some((job) => job.team) && { title: "Team", cell: (job) => job.team ?? format.MISSING, sortBy: (job) => job.team ?? "" },
-    measure("Rows in", "rows_in_per_second", (rate, job) => [format.rate(rate), sparkline(job.recent_rows_per_second ?? [])]),
+    measure("Rows in", "rows_in_per_second", (rate, job) => [sparkline(job.recent_rows_per_second ?? []), h("span", { class: "rate" }, format.rate(rate))]),
     measure("Load", "busy", (busy) => (busy == null ? format.MISSING : meter(busy, undefined, busy > 0.85 ? "error" : "info"))),
     measure("Watermark", "watermark_delay_ms", format.behind),
     jobs.some((job) => job.now?.lag != null) && measure("Lag", "lag", format.compact),

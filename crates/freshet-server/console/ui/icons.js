@@ -27,7 +27,7 @@ const PATHS = {
   right: "M6 4l4 4l-4 4",
   search: "M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9M10.3 10.3L14 14",
   server: "M2 2.5h12v4.5H2zM2 9h12v4.5H2zM4.5 4.75h.1M4.5 11.25h.1",
-  stop: "M3.5 3.5h9v9h-9z",
+  stop: `${RING}M6.25 6.25h3.5v3.5h-3.5z`,
   system: "M2 3h12v8H2zM6 14h4M8 11v3",
   table: "M2 3h12v10H2zM2 6.5h12M6.5 6.5V13",
   trash: "M2.5 4h11M6 4V2h4v2M4 4l.5 10h7L12 4",

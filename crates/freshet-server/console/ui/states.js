@@ -49,10 +49,10 @@ export function live(root, { load, render, ...timing }) {
       latest = { data: await load() };
       redraw();
     } catch (error) {
-      if (!(error instanceof Problem)) throw error;
-      if (latest && error.kind === "unavailable") return;
+      if (timing.signal.aborted || (latest && error.kind === "unavailable")) return;
       latest = undefined;
       patch(root, problemNotice(error));
+      if (!(error instanceof Problem)) throw error;
     }
   }, timing);
   return { refresh, redraw };

@@ -29,13 +29,15 @@ function measures({ watermark_delay_ms, state, lag }) {
 
 function box(operator, { chain, corner, running, flagged, selected, onSelect }) {
   const load = running && LOADS.find((load) => load.fits(chain));
-  const facts = measures(operator);
   return h("button", {
     key: operator.id,
     class: ["operator", load?.tone],
     style: { left: `${corner.x}px`, top: `${corner.y}px`, width: `${BOX.width}px`, height: `${BOX.height}px`, "--busy": format.percent(operator.busy) },
     "aria-pressed": selected,
-    onclick: () => onSelect(operator.id),
+    onclick: (event) => {
+      onSelect(selected ? null : operator.id);
+      event.currentTarget.scrollIntoView({ block: "nearest", inline: "nearest" });
+    },
   },
     h("span", { class: "line" },
       h("span", { class: "muted" }, `#${operator.number} `),
@@ -46,35 +48,43 @@ function box(operator, { chain, corner, running, flagged, selected, onSelect }) 
     h("span", { class: "line small" },
       h("span", { class: ["clip spacer", !operator.table && "muted"] }, operator.table ?? operator.detail),
       load && h("strong", { class: "toned" }, ` ${load.word}`)),
-    h("span", { class: "clip muted small" }, facts.length ? facts.join(" · ") : format.plural(chain.parallelism, "task")));
+    h("span", { class: "clip muted small" }, measures(operator).join(" · ")));
 }
 
-function arrow(edge, points, running) {
-  const curve = (point, i) => {
-    if (i % 2 === 0) return `${i ? "L" : "M"}${point.x} ${point.y}`;
-    const middle = point.y - 20;
-    return `C${points[i - 1].x} ${middle} ${point.x} ${middle - 4} ${point.x} ${point.y}`;
+function arrow({ exchange, points }, chosen) {
+  const step = ({ x, y }, i) => {
+    if (i % 2 === 0) return `${i ? "L" : "M"}${x} ${y}`;
+    const from = points[i - 1];
+    return `C${from.x} ${from.y + 0.6 * (y - from.y)} ${x} ${from.y + 0.3 * (y - from.y)} ${x} ${y}`;
   };
-  const [before, end] = points.slice(-2);
-  const exchanged = edge.exchange !== "chained";
-  const label = [running && format.rate(edge.rows_per_second), exchanged && edge.exchange].filter(Boolean).join(" · ");
-  return [
-    svg("path", { class: ["edge", exchanged && "exchanged"], d: points.map(curve).join("") }),
-    svg("path", { class: "tip", d: `M${end.x} ${end.y}l-4 -7h8z` }),
-    svg("text", { x: (before.x + end.x) / 2, y: (before.y + end.y) / 2 + 1 }, label),
-  ];
+  const end = points.at(-1);
+  return svg("g", { class: [chosen && "chosen"] },
+    svg("path", { class: ["edge", exchange !== "chained" && "exchanged"], d: points.map(step).join("") }),
+    svg("path", { class: "tip", d: `M${end.x} ${end.y}l-4 -7h8z` }));
+}
+
+/** What an operator emits, beside the edges that leave it, on the side that they turn away from. */
+function output(edges, running) {
+  const [first, ...others] = edges.toSorted((a, b) => b.points[0].x - a.points[0].x);
+  const leftwards = first.points[1].x > first.points[0].x + 8;
+  const { x, y } = ((leftwards && others.at(-1)) || first).points[0];
+  const kind = others.length === 0 && !["chained", "forward"].includes(first.exchange) && first.exchange;
+  return svg("text", { class: [leftwards && "before"], x: x + (leftwards ? -8 : 8), y: y + 19 },
+    [running && format.rate(first.rows_per_second), kind].filter(Boolean).join(" · "));
 }
 
 /**
  * @param {any} graph A `JobDiagram`.
  * @param {ReturnType<typeof import("./layout.js").layOut>} layout
- * @param {{scale: number, selected: string, flagged: string[], onSelect: (id: string) => void}} view
+ * @param {{scale: number, selected: string | null, flagged: string[], onSelect: (id: string | null) => void}} view
  */
 export function diagram({ operators, edges, chains, running }, { width, height, boxes, paths }, view) {
-  const arrows = edges.map((edge, i) => arrow(edge, paths[i], running));
+  const routed = edges.map((edge, i) => ({ ...edge, points: paths[i] }));
+  const chosen = operators.find(({ id }) => id === view.selected)?.number;
   return h("div", { class: "diagram", style: { width: `${width}px`, height: `${height}px`, zoom: view.scale } },
-    // The labels come last, so that no line crosses one.
-    svg("svg", { width, height }, arrows.map((parts) => parts.slice(0, 2)), arrows.map((parts) => parts[2])),
+    svg("svg", { width, height },
+      routed.map((edge) => arrow(edge, edge.from === chosen || edge.to === chosen)),
+      [...Map.groupBy(routed, (edge) => edge.from).values()].map((leaving) => output(leaving, running))),
     operators.map((operator) =>
       box(operator, {
         chain: chains.find((chain) => chain.number === operator.chain),

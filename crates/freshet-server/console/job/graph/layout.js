@@ -86,7 +86,13 @@ export function layOut(ids, edges) {
   const places = rows.flat();
   const left = Math.min(...places.map((place) => place.x - place.width / 2));
   for (const place of places) place.x = Math.round(place.x - left);
-  const top = (place) => place.layer * (BOX.height + GAP.y);
+  // A gap is taller where edges run far sideways in it, so that they can be told apart.
+  const tops = [0];
+  for (const row of rows) {
+    const run = Math.max(0, ...row.flatMap((place) => place.below.map((next) => Math.abs(next.x - place.x))));
+    tops.push(tops.at(-1) + BOX.height + GAP.y + Math.min(2 * GAP.y, Math.round(run / 12)));
+  }
+  const top = (place) => tops[place.layer];
   // Edges that share a box meet it side by side.
   const port = (place, side, other) => {
     const order = place[side].toSorted((a, b) => a.x - b.x);
@@ -98,7 +104,7 @@ export function layOut(ids, edges) {
   ];
   return {
     width: Math.max(...places.map((place) => place.x + place.width / 2)),
-    height: rows.length * (BOX.height + GAP.y) - GAP.y,
+    height: tops.at(-1) - GAP.y,
     boxes: new Map([...nodes].map(([id, place]) => [id, { x: place.x - BOX.width / 2, y: top(place) }])),
     paths: routes.map((route) => route.slice(1).flatMap((place, i) => crossing(route[i], place))),
   };

@@ -7,11 +7,16 @@ import { facts, meter } from "../../ui/parts.js";
 import { notice, prose } from "../../ui/states.js";
 import { severityTone } from "../../ui/severity.js";
 
-function measures(operator, chain) {
+function input({ from, exchange, keys }) {
+  return h("div", null, `#${from}, ${exchange}`, keys.length > 0 && ` by ${keys.join(", ")}`);
+}
+
+function measures(operator, chain, inputs) {
   const { state, watermark, watermark_delay_ms, lag, time_held_by, lookup_hit_rate, late_rows, bad_records } = operator;
   const rows = (rate, total) => [format.rate(rate), h("span", { class: "muted" }, ` · ${format.compact(total)} in all`)];
   return facts([
-    operator.kind !== "Source" && ["Rows in", rows(operator.rows_in_per_second, operator.rows_in)],
+    inputs.length > 0 && ["Input", inputs.map(input)],
+    inputs.length > 0 && ["Rows in", rows(operator.rows_in_per_second, operator.rows_in)],
     operator.kind !== "Sink" && ["Rows out", rows(operator.rows_out_per_second, operator.rows_out)],
     ["Own time", meter(operator.busy)],
     ["Chain busy", meter(chain.busy)],
@@ -54,6 +59,6 @@ export function operatorDetails(job, graph, operator) {
         h("a", { href: link("jobs", job.name, "charts", { operator: operator.id }) }, "Charts")),
       h("p", { class: "mono muted detail" }, operator.detail || operator.table)),
     job.findings.filter((each) => each.operator === operator.id).map(finding),
-    measures(operator, chain),
+    measures(operator, chain, graph.edges.filter((edge) => edge.to === operator.number)),
     tasks(chain));
 }

@@ -13,19 +13,22 @@ import { operatorDetails } from "./operator.js";
 
 /** A wide graph shrinks to fit, but no further than can be read; the rest scrolls. */
 const LEAST_FITTED_SCALE = 0.7;
+const MARGINS = 52;
+const DETAILS_WIDTH = 346;
 
 function totals({ status }, { operators, edges, running }) {
   const sum = (some, value) => some.reduce((sum, operator) => sum + value(operator), 0);
   const without = (end) => operators.filter(({ number }) => !edges.some((edge) => edge[end] === number));
   const rate = (some, field) => format.rate(running ? sum(some, (operator) => operator[field]) : null);
   const lags = Object.values(status.lag);
-  const delay = running && status.watermark ? Date.now() - new Date(status.watermark) : null;
+  const timed = without("to").filter((source) => running && source.watermark_delay_ms != null);
+  const [slowest] = timed.sort((a, b) => b.watermark_delay_ms - a.watermark_delay_ms);
   return facts([
     ["Rows in", rate(without("to"), "rows_out_per_second")],
     ["Rows out", rate(without("from"), "rows_in_per_second")],
     ["Rows read", h("span", { title: format.count(status.rows_read) }, format.compact(status.rows_read))],
     lags.length > 0 && ["Lag", format.compact(sum(lags, Number))],
-    ["Watermark", [format.behind(delay), delay != null && h("span", { class: "muted" }, ` ${status.time_held_by ?? ""}`)]],
+    slowest && ["Watermark", [format.behind(slowest.watermark_delay_ms), " ", h("span", { class: "muted" }, slowest.table)]],
     ["Checkpointed state", format.bytes(sum(operators, (operator) => operator.state?.stored_bytes ?? 0))],
     ["Last checkpoint", format.count(status.last_checkpoint)],
   ], "stats");
@@ -33,7 +36,7 @@ function totals({ status }, { operators, edges, running }) {
 
 /** @param {import("../page.js").Job} job */
 export default function show(panel, job, signal) {
-  let selected = address().query.get("operator");
+  let selected = address().query.get("operator") ?? undefined;
   let chosenScale;
   let laidOut = {};
 
@@ -59,13 +62,14 @@ export default function show(panel, job, signal) {
 
   function render(graph) {
     if (!graph.operators.length) return empty("No graph yet", "It appears once the job has started.");
-    const operator = graph.operators.find(({ id }) => id === selected) ?? graph.operators.reduce((a, b) => (b.busy > a.busy ? b : a));
-    selected = operator.id;
     const layout = layoutOf(graph);
-    const room = panel.querySelector(".canvas")?.clientWidth;
-    // The room is known only once the canvas is in the page.
-    if (room === undefined) queueMicrotask(redraw);
-    const scale = chosenScale ?? Math.min(1, Math.max(LEAST_FITTED_SCALE, ((room ?? 0) - 48) / layout.width));
+    const room = panel.clientWidth - MARGINS;
+    // At first the busiest is chosen, if there is room for its details beside the graph.
+    if (selected === undefined) {
+      selected = layout.width + DETAILS_WIDTH <= room ? graph.operators.reduce((a, b) => (b.busy > a.busy ? b : a)).id : null;
+    }
+    const operator = graph.operators.find(({ id }) => id === selected);
+    const scale = chosenScale ?? Math.min(1, Math.max(LEAST_FITTED_SCALE, room / layout.width));
     const flagged = job.findings.map((finding) => finding.operator);
     return [
       totals(job, graph),
@@ -74,7 +78,7 @@ export default function show(panel, job, signal) {
           h("header", { class: "row" },
             legend(), zoomButton("Zoom out", "minus", scale / 1.25), zoomButton("Zoom in", "plus", scale * 1.25)),
           h("div", { class: "canvas" }, diagram(graph, layout, { scale, selected, flagged, onSelect }))),
-        operatorDetails(job, graph, operator)),
+        operator && operatorDetails(job, graph, operator)),
     ];
   }
 

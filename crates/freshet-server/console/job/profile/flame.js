@@ -9,10 +9,18 @@ const ROW = 20;
 /** Narrower frames would be under two pixels wide. Zooming in brings them out. */
 const LEAST_SHARE = 0.002;
 
-/** The end of a path says most: `a::b::Type<T>::call` becomes `Type::call`. */
+/** The end of a path says most: `<a::Type<T> as b::Trait>::call::{closure#0}` becomes `Type::call`. */
 function shortName(name) {
-  const plain = name.replace(/^<(.+?) as .+>::/, "$1::").replace(/(?<=\w|::)<.*>/, "").replaceAll(/[<>]/g, "");
-  return plain.split("::").filter(Boolean).slice(-2).join("::") || name;
+  // Whether each open bracket holds the type that the function is of, as opposed to a type argument.
+  const open = [];
+  let path = "";
+  for (const [piece] of name.matchAll(/->|[<>]| as |./g)) {
+    if (piece === "<") open.push(path === "");
+    else if (piece === ">") open.pop();
+    else if (piece === " as ") open[open.length - 1] = false;
+    else if (open.every(Boolean)) path += piece;
+  }
+  return path.split("::").filter((part) => part && !part.startsWith("{")).slice(-2).join("::") || name;
 }
 
 /** One crate's functions share a colour. */
