@@ -9,7 +9,7 @@ use crate::support::Process;
 use crate::support::cluster::TOKEN;
 
 /// The status, and each line of the answer.
-fn call(rig: &Rig, method: &str, path: &str, body: &str) -> (u16, Vec<Value>) {
+pub fn call(rig: &Rig, method: &str, path: &str, body: &str) -> (u16, Vec<Value>) {
     let mut curl = Command::new("curl");
     curl.args(["--silent", "--noproxy", "*", "--request", method, "--json", "@-", "--write-out", "\n%{http_code}"]);
     curl.args(["--oauth2-bearer", TOKEN]).arg(format!("http://{}/api/v1/{path}", rig.client.coordinators));
@@ -18,7 +18,7 @@ fn call(rig: &Rig, method: &str, path: &str, body: &str) -> (u16, Vec<Value>) {
     (status.parse().unwrap(), lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
 }
 
-fn post(rig: &Rig, path: &str, body: Value) -> (u16, Vec<Value>) {
+pub fn post(rig: &Rig, path: &str, body: Value) -> (u16, Vec<Value>) {
     call(rig, "POST", path, &body.to_string())
 }
 

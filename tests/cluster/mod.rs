@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod catalog;
 mod previews;
 pub mod rig;
 mod upgrade;

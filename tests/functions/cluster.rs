@@ -82,3 +82,13 @@ fn a_new_version_of_an_aggregate_starts_empty_and_can_be_rolled_back() {
     rig.add_worker(1);
     wait_until("the old version prints", || factors(&rig) == ["1.0"]);
 }
+
+#[test]
+fn a_shared_function_needs_its_file_only_once() {
+    let (rig, folder) = (Rig::start(1, &[1]), tempfile::tempdir().unwrap());
+    build(CASES, &folder.path().join("cases.wasm"), &["-DFACTOR=2"]);
+    let create = declare("AGGREGATE FUNCTION total(a BIGINT) RETURNS BIGINT DETERMINISTIC");
+    client(&rig, folder.path(), &["sql"], &create).succeeded();
+    let summed = client(&rig, rig.folder(), &["sql"], "SELECT total(n) FROM (VALUES 1, 2) AS t (n);");
+    assert_eq!(summed.succeeded().table(), ["6"]);
+}

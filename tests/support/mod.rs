@@ -101,3 +101,11 @@ pub fn peer(script: &str) -> Command {
     command.arg(repository().join("tests/peers").join(script));
     command
 }
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_under(from) {
+        let target = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(target.parent().unwrap()).unwrap();
+        fs::copy(file, target).unwrap();
+    }
+}

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 
 use super::rig::{net_changes, resume};
-use crate::support::{files_under, repository};
+use crate::support::{copy_folder, files_under, repository};
 
 /// Runs the job's first version, which lacks the lines that end in `-- added`, and then the whole script.
 fn run_until_checkpoint(folder: &Path, script: &str, storage: &str) {
@@ -17,14 +17,6 @@ fn run_until_checkpoint(folder: &Path, script: &str, storage: &str) {
     let first: String = script.split_inclusive('\n').filter(|line| !line.trim_end().ends_with("-- added")).collect();
     resume(folder, &first, storage, 1, Some(30), &[]).succeeded();
     resume(folder, script, storage, 1, Some(7), &[]).succeeded();
-}
-
-fn copy(from: &Path, to: &Path) {
-    for file in files_under(from) {
-        let target = to.join(file.strip_prefix(from).unwrap());
-        fs::create_dir_all(target.parent().unwrap()).unwrap();
-        fs::copy(file, target).unwrap();
-    }
 }
 
 #[test]
@@ -37,14 +29,14 @@ fn every_committed_checkpoint_restores() {
         let records = files_under(&folder.path().join("storage/script/1/history"));
         records[..records.len() - 1].iter().for_each(|earlier| fs::remove_file(earlier).unwrap());
         drop(fs::remove_dir_all(&target));
-        copy(folder.path(), &target);
+        copy_folder(folder.path(), &target);
     }
     let folders: Vec<_> =
         fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
     assert!(!folders.is_empty());
     for fixture in folders {
         let (folder, script) = (tempfile::tempdir().unwrap(), fs::read_to_string(fixture.join("job.sql")).unwrap());
-        copy(&fixture, folder.path());
+        copy_folder(&fixture, folder.path());
         run_until_checkpoint(folder.path(), &script, "now");
         let [restored, expected] =
             ["storage", "now"].map(|storage| resume(folder.path(), &script, storage, 3, None, &[]).succeeded());

@@ -3,6 +3,9 @@
 mod errors;
 mod functions;
 mod limits;
+mod lineage;
+mod parameters;
+mod shared;
 mod statements;
 
 use std::sync::Arc;

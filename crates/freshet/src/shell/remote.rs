@@ -1,8 +1,11 @@
 //! The shell on a cluster, which keeps no session: what `SET`, `USE` and `TEMPORARY` DDL did is sent with each statement.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use freshet_api::{Catalog, CatalogChange, Problem, ProblemKind, ScriptPlan, Shown, StatementResults, Statements};
+use freshet_api::{
+    CatalogChange, Problem, ProblemKind, ScriptPlan, Shown, StatementResults, Statements, TableWords, Words,
+};
 use freshet_data::Span;
 use freshet_sql::{Rows, Statement, parameter_names};
 
@@ -12,6 +15,9 @@ use crate::diagnostic::{self, Failure, note};
 use crate::interrupt::Interrupt;
 use crate::output::{self, OutputFormat};
 use crate::script::{Script, Settings};
+
+/// How long a prompt may wait for the names to complete.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Remote {
     client: Client,
@@ -25,17 +31,18 @@ impl Remote {
         Self { client, earlier: settings.script(String::new()), format }
     }
 
-    /// For completion, which does without the shared ones if the cluster does not answer.
+    /// For completion, which does without them if the cluster does not answer.
     pub async fn names(&self) -> Vec<String> {
-        let asking = tokio::time::timeout(std::time::Duration::from_secs(2), self.client.get::<Catalog>(["catalog"]));
-        let Catalog { databases, tables, views, functions, .. } =
-            asking.await.ok().and_then(Result::ok).unwrap_or_default();
-        let tables = tables.into_iter().map(|table| (table.name, table.columns));
-        let mut names = BTreeSet::new();
-        for (name, columns) in tables.chain(views.into_iter().map(|view| (view.name, view.columns))) {
+        let request = self.request("");
+        let answer = tokio::time::timeout(PATIENCE, self.client.post(["words"], &request)).await;
+        let Words { functions, tables, .. } = answer.ok().and_then(Result::ok).unwrap_or_default();
+        let built_in = freshet_sql::function_names();
+        let mut names = BTreeSet::from_iter(functions.into_iter().filter(|name| !built_in.contains(&name.as_str())));
+        for TableWords { name, sql, columns, .. } in tables {
+            // Its catalog and its database, if they are not the default ones.
+            names.extend(sql.split('.').take_while(|part| !part.contains('`')).map(String::from));
             names.extend(columns.into_iter().map(|column| column.name).chain([name]));
         }
-        names.extend(databases.into_iter().map(|of| of.name).chain(functions.into_iter().map(|of| of.name)));
         names.into_iter().collect()
     }
 

@@ -167,7 +167,7 @@ fn table_harm(old: &TableDefinition, new: &TableDefinition) -> Harm {
     };
     let (before, after) = (meanings(old), meanings(new));
     let columns = before.iter().filter_map(|(name, meaning)| match after.get(name) {
-        None => Some((name.clone(), format!("its column \"{name}\" goes"))),
+        None => Some((name.clone(), format!("its column \"{name}\" is dropped or renamed"))),
         Some(now) => (now != meaning).then(|| (name.clone(), format!("its column \"{name}\" changes"))),
     });
     let order = |table: &TableDefinition, among: &BTreeMap<String, _>| {

@@ -35,7 +35,18 @@ impl Definition {
         let why = why.message().rsplit("cannot be used: ").next().unwrap_or_default();
         let (kind, name) = (self.kind.name(), short_name(&self.name));
         Error::invalid(format!("the shared {kind} \"{name}\" cannot be used: {why}"))
-            .with_hint("drop it, and create it again")
+    }
+
+    fn broken(&self, kind: FunctionKind, why: &Error) -> Function {
+        Function {
+            name: self.name.concat(),
+            temporary: false,
+            kind,
+            parameters: Vec::new(),
+            body: Err(self.unusable(why)),
+            uses: [Used { name: self.name.clone(), shared: true, like: None }].into(),
+            text: self.sql.clone(),
+        }
     }
 }
 
@@ -96,6 +107,9 @@ impl Session {
         if let Ok(CreateFunction { body: FunctionBody::Sql(body), .. }) = &create {
             calls(body, &mut called);
         }
+        let kind = create.as_ref().map_or(FunctionKind::Scalar, |create| create.kind);
+        // This is what a function that it calls finds, if that calls it in turn.
+        self.catalog.functions.put(stored.broken(kind, &Error::invalid("it calls itself, through another function")));
         for name in &called {
             if let Some(callee) = waiting.remove(name) {
                 self.restore_function(callee, waiting);
@@ -106,20 +120,11 @@ impl Session {
         self.read_module = Some(Arc::new(move |_, _| module.clone().ok_or_else(malformed)));
         self.settings.values.clone_from(&stored.settings);
         let usual = std::mem::replace(&mut self.catalog.current, stored.database());
-        let kind = create.as_ref().map_or(FunctionKind::Scalar, |create| create.kind);
         let function = create.and_then(|create| self.function(create, true)).unwrap_or_else(|error| {
-            let is_known =
-                |name: &String| self.catalog.function(&Name { text: name.clone(), span: Default::default() });
-            let callees = called.iter().filter_map(is_known).flat_map(|callee| callee.uses.iter().cloned());
-            Function {
-                name: stored.name.concat(),
-                temporary: false,
-                kind,
-                parameters: Vec::new(),
-                body: Err(stored.unusable(&error)),
-                uses: callees.chain([Used { name: stored.name.clone(), shared: true, like: None }]).collect(),
-                text: stored.sql.clone(),
-            }
+            let mut broken = stored.broken(kind, &error);
+            let callees = called.iter().filter_map(|name| self.catalog.functions.by_name.get(name));
+            broken.uses.extend(callees.flat_map(|callee| callee.uses.iter().cloned()));
+            broken
         });
         self.catalog.current = usual;
         self.catalog.functions.put(function);
