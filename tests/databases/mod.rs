@@ -9,6 +9,7 @@ mod direct;
 mod jdbc;
 mod previews;
 mod refusals;
+mod shared;
 mod types;
 mod unlogged;
 
@@ -33,6 +34,7 @@ fn run_cases(engine: Engine) {
         jdbc::keys_that_meet_in_one_row_lose_nothing,
         jdbc::an_earlier_runs_writer_is_fenced,
         jdbc::a_catalog_shows_the_tables,
+        shared::a_shared_catalog_keeps_its_password,
         capture::a_restore_anywhere_has_no_gap_or_repeat,
         capture::patterns_and_metadata,
         capture::a_retraction_has_its_rows_metadata,
