@@ -80,9 +80,15 @@ def measuring_share(binary: Path, job: str) -> float:
         submit = [nodes.binary, "submit", "-", "--name=job", "--parallelism=2", "--wait"]
         job = f"SET 'execution.checkpointing.interval' = '1s';{job}"
         with scraping(nodes):
-            subprocess.run([*record, *submit], input=job, env=nodes.environment, text=True, capture_output=True, check=True)
+            subprocess.run(
+                [*record, *submit], input=job, env=nodes.environment, text=True, capture_output=True, check=True
+            )
         show = ["perf", "script", f"--input={samples}", "--fields=ip,sym,dso"]
-        lines = subprocess.run(show, text=True, capture_output=True, check=True).stdout.replace(nodes.binary, "").splitlines()
+        lines = (
+            subprocess.run(show, text=True, capture_output=True, check=True)
+            .stdout.replace(nodes.binary, "")
+            .splitlines()
+        )
     if not any("freshet_worker" in line for line in lines):
         raise RuntimeError("perf found none of Freshet's symbols")
     return sum(bool(MEASURING.search(line)) for line in lines) / len(lines)
@@ -112,7 +118,9 @@ def throughput(options: argparse.Namespace) -> Figure:
         ratios.append(min(measuring) / min(without))
         spreads.append(max(without) / min(without) - 1)
     cost = statistics.geometric_mean(ratios) - 1
-    measured = f"{cost:+.1%} (from {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}; like runs differ by {max(spreads):.1%})"
+    measured = (
+        f"{cost:+.1%} (from {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}; like runs differ by {max(spreads):.1%})"
+    )
     against = "a build without metrics" if options.baseline else "one that is not scraped"
     return Figure(f"Time of a scraped job, over {against}", measured, "2%", cost < 0.02)
 
