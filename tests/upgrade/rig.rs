@@ -89,6 +89,14 @@ pub fn resume(
     run_script(folder, script, &arguments)
 }
 
+/// Metrics name the operators of the graph that runs, which has nodes that no planner made.
+fn assert_can_be_shown(storage: &Path) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let saved = runtime.block_on(freshet_coordinator::Saved::open(storage.to_str().unwrap())).unwrap();
+    let graph = freshet_upgrade::stored_graph(&saved.checkpoint).unwrap();
+    assert!(freshet_sql::label_operators(&graph).iter().all(|label| label.number > 0));
+}
+
 /// The weight and the row of each change of a result, or of a printed table, whose name then starts the row.
 fn changes(run: &Finished) -> Vec<(i64, String)> {
     let change = |line: &str| {
@@ -201,6 +209,7 @@ impl Edit {
             edited.push(succeeded(run(script, "edited", stage, refusal.map(|_| "--allow-state-loss").as_slice()))?);
             promised.push(succeeded(run(self.promise.as_deref().unwrap_or(self.last()), "promised", stage, &[]))?);
         }
+        assert_can_be_shown(&folder.join(name).join("edited"));
         let report = &edited[last].stderr;
         if let Some(words) = self.says.iter().find(|words| !report.contains(**words)) {
             return Err(format!("the report does not say {words:?}:\n{report}"));
