@@ -5,11 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use freshet_plan::Fingerprint;
 use freshet_plan::proto::{Checkpoint, Gauges, NodeMeasures, RunMeasures, TaskMeasures};
-use freshet_plan::{Fingerprint, Operator};
 
 use crate::history::History;
-use crate::{Counts, OperatorPoint, Point, RunMetrics, Shares};
+use crate::{Counts, OperatorPoint, Point, RunMetrics, Shares, Usage, table_of};
 
 const CHECKPOINTS: usize = 100;
 const FAILURES: usize = 20;
@@ -27,8 +27,8 @@ pub struct JobMetrics {
     pub gauges: Arc<[Gauges]>,
     /// Of the runs before `run`, for the operators that `run` has.
     earlier: BTreeMap<Fingerprint, Totals>,
-    /// What operators that an upgrade has removed had read, written and passed over.
-    removed: [u64; 3],
+    /// By table, the counts of operators that an upgrade has removed, or has given another id.
+    removed: BTreeMap<(Usage, String), NodeMeasures>,
     history: History,
     /// The workers that have reported since the last point, and the run's measures at that point.
     heard: BTreeSet<Arc<str>>,
@@ -118,19 +118,25 @@ impl JobMetrics {
     }
 
     pub fn start(&mut self, run: RunMetrics) {
-        let ended = self.run.iter().flat_map(|run| run.ids.iter().enumerate());
-        let mut totals: BTreeMap<_, _> = ended.map(|(node, &id)| (id, self.totals(node))).collect();
-        let flow = self.flow();
-        let kept = run.ids.iter().filter_map(|id| totals.remove_entry(id));
-        (self.earlier, self.removed) = (kept.collect(), [0; 3]);
+        let mut earlier = BTreeMap::new();
+        if let Some(ended) = &self.run {
+            for (index, (node, &id)) in ended.graph.nodes.iter().zip(&ended.ids).enumerate() {
+                let totals = self.totals(index);
+                if run.ids.contains(&id) {
+                    earlier.insert(id, totals);
+                } else if let Some(usage) = Usage::of(node) {
+                    let table = table_of(node).unwrap_or_default().to_owned();
+                    self.removed.entry((usage, table)).or_default().add(&totals.node);
+                }
+            }
+        }
+        self.earlier = earlier;
         (self.before, self.checkpoints.pending) = (run.latest.clone(), None);
         if self.crashes.streak == 0 || self.run.is_none() {
             self.checkpoints.since_ms = run.started_ms;
         }
         self.run = Some(run);
         self.heard.clear();
-        let left = self.flow();
-        self.removed = std::array::from_fn(|at| flow[at].saturating_sub(left[at]));
     }
 
     pub fn end(&mut self, number: u64, now_ms: i64) {
@@ -225,18 +231,18 @@ impl JobMetrics {
         self.history.last()
     }
 
-    /// The rows read, the rows written and the bad records of the whole job.
-    pub fn flow(&self) -> [u64; 3] {
-        let [mut read, mut written, mut bad] = self.removed;
+    /// The counts of all the operators that have used `table` in this way, or without one any table, a `VALUES` or a client.
+    pub fn table_totals(&self, usage: Usage, table: Option<&str>) -> NodeMeasures {
+        let (mut sum, fits) = (NodeMeasures::default(), |name: &str| table.is_none_or(|table| table == name));
+        for (_, removed) in self.removed.iter().filter(|((used, name), _)| *used == usage && fits(name)) {
+            sum.add(removed);
+        }
         for (index, node) in self.run.iter().flat_map(|run| run.graph.nodes.iter().enumerate()) {
-            if matches!(node.operator, Operator::Sink(_)) {
-                written += self.totals(index).node.rows_in;
-            } else if node.inputs.is_empty() {
-                let totals = self.totals(index).node;
-                (read, bad) = (read + totals.rows_out, bad + totals.bad_records);
+            if Usage::of(node) == Some(usage) && fits(table_of(node).unwrap_or_default()) {
+                sum.add(&self.totals(index).node);
             }
         }
-        [read, written, bad]
+        sum
     }
 
     fn mark(&mut self, now_ms: i64) {
@@ -261,12 +267,12 @@ impl JobMetrics {
             }
         };
         let most = |time: fn(&TaskMeasures) -> u64| changes.iter().map(time).max().unwrap_or(0);
-        let [rows_read, rows_written, bad_records] = self.flow();
+        let [read, written] = [Usage::Read, Usage::Written].map(|usage| self.table_totals(usage, None));
         let point = Point {
             at_ms: now_ms,
-            rows_read,
-            rows_written,
-            bad_records,
+            rows_read: read.rows_out,
+            rows_written: written.rows_in,
+            bad_records: read.bad_records,
             busy_us: last.map_or(0, |last| last.busy_us) + most(Shares::busy_us),
             blocked_us: last.map_or(0, |last| last.blocked_us) + most(|task| task.blocked_us),
             watermark: run.watermark(),

@@ -5,11 +5,13 @@ mod counts;
 mod history;
 mod job;
 mod run;
+mod tables;
 
 pub use counts::{Counts, Shares};
 pub use history::{OperatorPoint, Point};
 pub use job::{Checkpoints, Completed, Failure, Failures, JobMetrics, Pending, Phase, Totals};
 pub use run::{Holder, RunMetrics, Sample};
+pub use tables::{Usage, table_of};
 
 #[cfg(test)]
 mod tests;

@@ -73,7 +73,7 @@ fn totals_are_the_sums_of_all_runs_through_rescales_and_upgrades() {
             for (node, id) in run.ids.iter().enumerate() {
                 assert_eq!(job.totals(node).node.rows_out, model.get(id).copied().unwrap_or(0), "seed {seed}");
             }
-            assert_eq!(job.flow()[0], read, "seed {seed}");
+            assert_eq!(job.table_totals(Usage::Read, None).rows_out, read, "seed {seed}");
         }
     }
 }

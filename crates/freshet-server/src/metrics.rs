@@ -18,7 +18,7 @@ use axum::{Extension, Json, Router};
 use freshet_api::{JobDiagram, JobRates, JobSeries, JobState, Role, SeriesQuery};
 use freshet_data::{Error, Result};
 use freshet_metrics::{JobMetrics, RunMetrics};
-use freshet_plan::{JobGraph, Operator, Sink};
+use freshet_plan::JobGraph;
 use jiff::Timestamp;
 use prometheus_client::encoding::prometheus_text;
 use utoipa_axum::routes;
@@ -93,14 +93,4 @@ async fn expose(Extension(server): Extension<Arc<Server>>) -> Result<impl IntoRe
 
 fn now_ms() -> i64 {
     Timestamp::now().as_millisecond()
-}
-
-/// The table that a node reads, writes or looks up.
-fn table_of(operator: &Operator) -> Option<&str> {
-    match operator {
-        Operator::Source(source) => Some(&source.table.name),
-        Operator::LookupJoin(join) => Some(&join.dimension.table.name),
-        Operator::Sink(Sink::Table(table)) => Some(&table.name),
-        _ => None,
-    }
 }

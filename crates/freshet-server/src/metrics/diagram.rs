@@ -2,12 +2,12 @@
 
 use freshet_api::{DiagramChain, DiagramEdge, DiagramOperator, DiagramState, DiagramTask, ExchangeKind, JobDiagram};
 use freshet_data::{Error, Result};
-use freshet_metrics::{JobMetrics, RunMetrics, Shares};
+use freshet_metrics::{JobMetrics, RunMetrics, Shares, table_of};
 use freshet_plan::proto::{NodeMeasures, TaskMeasures};
 use freshet_plan::{Exchange, Operator};
 use freshet_sql::{OperatorLabel, label_operators};
 
-use super::{WINDOW, table_of};
+use super::WINDOW;
 
 /// Of the graph of `metrics.run`, which has no measures unless the job is `running`.
 pub fn diagram(metrics: &JobMetrics, running: bool, now_ms: i64) -> Result<JobDiagram> {
@@ -82,7 +82,7 @@ impl Drawing<'_> {
             number: label.number,
             id: run.ids[node].to_string(),
             kind: label.kind.into(),
-            table: table_of(operator).map(str::to_owned),
+            table: table_of(&run.graph.nodes[node]).map(str::to_owned),
             detail: label.detail.clone(),
             chain,
             rows_in: totals.rows_in,

@@ -1,7 +1,7 @@
 //! Every metric of `/metrics`, by what it is about. `docs/metrics.md` lists them, and a test keeps the two alike.
 
 use freshet_api::{JobState, JobStatus, WorkerStatus};
-use freshet_metrics::{JobMetrics, Totals};
+use freshet_metrics::{JobMetrics, Totals, Usage};
 use freshet_plan::proto::{NodeMeasures, ProcessMeasures, WorkerMeasures};
 
 use super::exposition::Metric;
@@ -24,7 +24,6 @@ pub struct OperatorFacts {
     pub delay_ms: Option<i64>,
 }
 
-#[derive(Default)]
 pub struct TableFacts {
     pub counts: NodeMeasures,
     pub lag: Option<u64>,
@@ -103,8 +102,10 @@ metrics! {
             => count(job.status.state == JobState::Running);
         "freshet_job_parallelism" "Its slots." => count(job.status.parallelism);
         "freshet_job_restarts_total" "Its restarts after a failure." => count(job.status.restarts);
-        "freshet_job_rows_read_total" "Rows that its sources gave." => count(job.metrics.flow()[0]);
-        "freshet_job_rows_written_total" "Changes that its sinks took." => count(job.metrics.flow()[1]);
+        "freshet_job_rows_read_total" "Rows that its sources gave."
+            => count(job.metrics.table_totals(Usage::Read, None).rows_out);
+        "freshet_job_rows_written_total" "Changes that its sinks took."
+            => count(job.metrics.table_totals(Usage::Written, None).rows_in);
         "freshet_job_busy_ratio" "The share of the last seconds for which its busiest task worked." => job.busy;
         "freshet_job_blocked_ratio" "Likewise for the task that was blocked the most." => job.blocked;
         "freshet_job_watermark_delay_seconds" "The time less its least watermark."

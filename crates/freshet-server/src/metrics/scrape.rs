@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 
 use freshet_api::{JobState, JobStatus};
 use freshet_coordinator::Leader;
-use freshet_metrics::{Counts, JobMetrics, Shares};
+use freshet_metrics::{JobMetrics, Shares, Usage, table_of};
 use freshet_plan::Operator;
 use freshet_sql::label_operators;
 
+use super::WINDOW;
 use super::diagram::has_state;
 use super::exposition::{Exposition, Labels, labels};
 use super::families::{self, JobFacts, OperatorFacts, TableFacts};
-use super::{WINDOW, table_of};
 
 const STATES: [JobState; 7] = {
     use JobState::{Cancelled, Failed, Finished, Recovering, Running, Scheduling, Stopped};
@@ -90,10 +90,10 @@ impl Subjects {
         let Some(run) = &metrics.run else { return };
         let running = run.ended_ms.is_none();
         // A job may read, look up or write one table in several places.
-        let [mut sources, mut lookups, mut sinks] = [(); 3].map(|()| BTreeMap::<&str, TableFacts>::new());
-        let mut partitions = BTreeMap::<_, u64>::new();
+        let (mut tables, mut partitions) = (BTreeMap::new(), BTreeMap::<_, u64>::new());
         for (node, label) in label_operators(&run.graph).iter().enumerate() {
-            let (operator, totals) = (&run.graph.nodes[node].operator, metrics.totals(node));
+            let planned = &run.graph.nodes[node];
+            let (operator, totals) = (&planned.operator, metrics.totals(node));
             let delay_ms = totals.node.watermark.filter(|_| running).map(|watermark| now_ms.saturating_sub(watermark));
             let (name, id) = (format!("#{} {}", label.number, label.kind), run.ids[node].to_string());
             let facts = OperatorFacts {
@@ -106,22 +106,22 @@ impl Subjects {
             };
             self.operators.push((labels([("job_name", job), ("operator", &name), ("id", &id)]), facts));
 
-            let Some(table) = table_of(operator) else { continue };
-            let tables = match operator {
-                Operator::Source(_) => &mut sources,
-                Operator::Sink(_) => &mut sinks,
-                _ => &mut lookups,
-            };
-            let facts = tables.entry(table).or_default();
-            facts.counts.add(&totals.node);
+            let Some((usage, table)) = Usage::of(planned).zip(table_of(planned)) else { continue };
+            let first = || TableFacts { counts: metrics.table_totals(usage, Some(table)), lag: None, delay_ms: None };
+            let facts = tables.entry((usage, table)).or_insert_with(first);
             facts.delay_ms = facts.delay_ms.max(delay_ms);
             for (split, lag) in run.splits(node).filter(|_| running).filter_map(|split| Some((&split.id, split.lag?))) {
                 *facts.lag.get_or_insert(0) += lag;
                 *partitions.entry((table, split)).or_default() += lag;
             }
         }
-        for (all, tables) in [(&mut self.sources, sources), (&mut self.lookups, lookups), (&mut self.sinks, sinks)] {
-            all.extend(tables.into_iter().map(|(table, facts)| (labels([("job_name", job), ("table", table)]), facts)));
+        for ((usage, table), facts) in tables {
+            let all = match usage {
+                Usage::Read => &mut self.sources,
+                Usage::LookedUp => &mut self.lookups,
+                Usage::Written => &mut self.sinks,
+            };
+            all.push((labels([("job_name", job), ("table", table)]), facts));
         }
         for ((table, split), lag) in partitions {
             self.partitions.push((labels([("job_name", job), ("table", table), ("partition", split)]), lag));
