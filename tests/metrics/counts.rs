@@ -104,11 +104,14 @@ fn counters_never_fall_and_go_away_with_their_job() {
 
     let graph = api(&rig, "jobs/job/graph");
     let id = operator(&graph, "GroupAggregate")["id"].as_str().unwrap();
-    let [whole, own] = ["", &format!("?operator={id}")].map(|query| api(&rig, &format!("jobs/job/series{query}")));
-    let has = |series: &Value, field: &str| {
-        series["points"].as_array().unwrap().iter().any(|at| at[field].as_f64() > Some(0.0))
+    let has = |query: &str, field: &str| {
+        let series = api(&rig, &format!("jobs/job/series{query}"));
+        series["points"].as_array().unwrap().iter().any(|point| point[field].as_f64() > Some(0.0))
     };
-    assert!(has(&whole, "rows_in_per_second") && has(&own, "state_memory_bytes"), "{whole}\n{own}");
+    wait_until("there are points", || {
+        has("", "rows_in_per_second") && has(&format!("?operator={id}"), "state_memory_bytes")
+    });
+    let whole = api(&rig, "jobs/job/series");
     assert!(!whole["restarts"][0]["error"].as_str().unwrap().is_empty() && whole["checkpoints"][0]["id"].is_u64());
     assert_eq!(api(&rig, "rates")[0]["name"], "job");
     let status = |route: &str| get(&format!("http://{leader}/api/v1/jobs/{route}"), TOKEN, &[]).unwrap().0;
