@@ -114,6 +114,13 @@ impl Binder<'_> {
         };
         let others = (0..args.len()).filter(|&index| is_alike(index) && parameter(index).is_none());
         let kind = others.map(|index| &values[index].ty.kind).find(|kind| **kind != TypeKind::Null).cloned();
+        if name == "DATE_FORMAT"
+            && let Some(Ok(time)) = args.first().and_then(|arg| typed(arg, &TypeKind::Timestamp(3)))
+        {
+            // It takes text too, but gives NULL for a date without a time.
+            values[0] = time;
+            return call(name, values);
+        }
         let mut open = Vec::new();
         for (index, arg) in args.iter().enumerate() {
             match kind.as_ref().filter(|_| is_alike(index)).and_then(|kind| typed(arg, kind)) {

@@ -28,7 +28,7 @@ fn plan(values: &[(&str, &str)], sql: &str) -> String {
     match run(&mut given(values), sql) {
         Ok(Outcome::Job(graph)) => {
             let plan = explain(&graph);
-            let is_id = |word: &&str| word.starts_with("id=") || word.starts_with('#');
+            let is_id = |word: &&str| word.starts_with("id=");
             Vec::from_iter(plan.split_whitespace().filter(|word| !is_id(word))).join(" ")
         }
         Ok(Outcome::Rows(rows)) => format!("{:?}", rows.rows),
@@ -55,6 +55,8 @@ fn a_value_takes_the_type_of_its_place() {
         ("SELECT COALESCE(n, :p), CASE WHEN ok THEN :p ELSE n END, CASE n WHEN :p THEN 1 END FROM days", "3", "3"),
         ("SELECT tags[:p] FROM days", "12", "'12'"),
         ("SELECT later(:p, n) FROM days", "2027-01-04", "DATE '2027-01-04'"),
+        ("SELECT DATE_FORMAT(:p, 'yyyyMMdd'), n FROM days", "2027-01-04", "TIMESTAMP '2027-01-04 00:00:00'"),
+        ("SELECT YEAR(:p), TIMESTAMPDIFF(DAY, :p, dt) FROM days", "2027-01-04", "DATE '2027-01-04'"),
         ("SELECT DATE :p, dt FROM days", "2027-01-04", "'2027-01-04'"),
         ("SELECT n FROM days ORDER BY n LIMIT :p OFFSET :p", "5", "5"),
         ("SELECT n FROM days ORDER BY n FETCH FIRST :p ROWS ONLY", "5", "5"),
