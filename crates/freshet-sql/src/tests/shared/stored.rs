@@ -96,7 +96,7 @@ fn a_function_keeps_the_settings_that_it_was_made_under() {
     run(&mut session, "CREATE VIEW v AS SELECT strict('1'), lenient('1')").unwrap();
     let columns = session.listing().unwrap().objects.remove(0).columns;
     assert_eq!(
-        Vec::from_iter(columns.iter().map(|column| column.ty.as_ref().unwrap().to_string())),
+        Vec::from_iter(columns.iter().map(|column| column.ty.as_ref().unwrap().kind.to_string())),
         ["CHAR(2)", "STRING"]
     );
 }
