@@ -142,19 +142,22 @@ fn state_that_has_spilled_is_converted_through_edits_and_rescales() {
     assert_eq!(last.table(), expected);
 }
 
+fn last_job(script: &str) -> freshet_plan::JobGraph {
+    let mut session = Session::new(Arc::new(Registry::new(PathPolicy::unrestricted())));
+    let outcomes = freshet_sql::split(script).unwrap().into_iter().map(|statement| session.execute(&statement));
+    let Some(Ok(Outcome::Job(graph))) = outcomes.collect::<Vec<_>>().pop() else { panic!("{script} is no job") };
+    graph
+}
+
 #[test]
 fn a_checkpoint_holds_no_password_and_a_run_gets_the_latest() {
     let plan = |password: &str, column: &str| {
-        let mut session = Session::new(Arc::new(Registry::new(PathPolicy::unrestricted())));
-        let script = format!(
+        last_job(&format!(
             "{TABLES}CREATE TABLE remote (n INT) WITH (
                'connector' = 'jdbc', 'url' = 'jdbc:postgresql://127.0.0.1/db', 'table-name' = 't',
                'username' = 'ann', 'password' = '{password}');
              INSERT INTO remote SELECT {column} FROM orders;"
-        );
-        let outcomes = freshet_sql::split(&script).unwrap().into_iter().map(|statement| session.execute(&statement));
-        let Some(Ok(Outcome::Job(graph))) = outcomes.collect::<Vec<_>>().pop() else { panic!("{script} is no job") };
-        graph
+        ))
     };
     let mut checkpoint = freshet_upgrade::initial(&plan("hunter1", "id"), 0).unwrap();
     for (password, column, edited) in
@@ -168,4 +171,12 @@ fn a_checkpoint_holds_no_password_and_a_run_gets_the_latest() {
     checkpoint.graph = checkpoint.graph.replace("\"Calc\"", "\"FromALaterBuild\"");
     let error = freshet_upgrade::fit(&checkpoint, &plan("hunter4", "id")).err().unwrap();
     assert_eq!(error.hint(), Some("use the version of freshet that wrote it, or a later one"));
+}
+
+#[test]
+fn a_manifest_that_contradicts_itself_is_an_error() {
+    let mut checkpoint = freshet_upgrade::initial(&last_job(&format!("{TABLES}SELECT id FROM orders")), 0).unwrap();
+    checkpoint.graph = checkpoint.graph.replace("{\"Physical\":0}", "{\"Physical\":99}");
+    let error = freshet_upgrade::fit(&checkpoint, &freshet_upgrade::stored_graph(&checkpoint).unwrap()).err().unwrap();
+    assert!(error.message().ends_with("contradict each other"), "{error}");
 }

@@ -38,7 +38,7 @@ pub use leader::{JobHandle, Leader, TEAMS, Teams, replaced};
 pub use local::{LocalJob, Outcome, preview_locally, run_locally};
 pub use metrics::Metrics;
 pub use office::Office;
-pub use records::probe;
+pub use records::{probe, seal, unseal};
 pub use savepoint::Saved;
 
 /// The wall clock, in milliseconds since 1970.

@@ -91,9 +91,16 @@ pub(crate) fn is_journal(file: &StateFile) -> bool {
 }
 
 /// Gives `apply` a file's changes, about `part_bytes` at a time. Its ranges come first, and no key is in it twice.
-pub(crate) fn read(path: &Path, part_bytes: usize, mut apply: impl FnMut(Changes) -> Result<()>) -> Result<()> {
-    let (mut file, mut changes) = (BufReader::new(File::open(path).map_err(local_error)?), Changes::default());
-    let mut bytes = 0;
+pub(crate) fn read(path: &Path, part_bytes: usize, apply: impl FnMut(Changes) -> Result<()>) -> Result<()> {
+    read_from(BufReader::new(File::open(path).map_err(local_error)?), part_bytes, apply)
+}
+
+pub(crate) fn read_from(
+    mut file: impl BufRead,
+    part_bytes: usize,
+    mut apply: impl FnMut(Changes) -> Result<()>,
+) -> Result<()> {
+    let (mut changes, mut bytes) = (Changes::default(), 0);
     while !file.fill_buf().map_err(local_error)?.is_empty() {
         if bytes >= part_bytes {
             apply(std::mem::take(&mut changes))?;

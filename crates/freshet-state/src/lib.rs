@@ -19,6 +19,8 @@ mod database;
 mod disk;
 mod filter;
 mod frozen;
+#[doc(hidden)]
+pub mod fuzz;
 mod handover;
 mod index;
 mod journal;

@@ -34,7 +34,7 @@ struct Place {
 
 #[inline]
 fn head(key: &[u8], common: u32) -> u32 {
-    let rest = &key[common as usize..];
+    let rest = key.get(common as usize..).unwrap_or_default();
     let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
     u32::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
 }
@@ -232,7 +232,7 @@ impl Cell for Page {
     }
 
     fn load(bytes: &[u8]) -> Option<Self> {
-        Self::of(bytes.to_vec())
+        Self::of(bytes.to_vec()).filter(|page| (0..page.len()).map(|at| page.key(at)).is_sorted_by(|a, b| a < b))
     }
 
     #[inline]
@@ -243,5 +243,18 @@ impl Cell for Page {
     #[inline]
     fn peek(&self) -> u8 {
         self.places.last().map_or(0, |last| self.bytes[0] ^ self.bytes[last.start as usize])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_page_whose_keys_are_out_of_order_is_damaged() {
+        let entry = |key: &&str| [&[key.len() as u8, 0, 0, 0, 1, 0, 0, 0], key.as_bytes(), &[0]].concat();
+        let loads = |keys: &[&str]| Page::load(&Vec::from_iter(keys.iter().flat_map(entry))).is_some();
+        assert!(loads(&["", "long a", "long b"]));
+        assert!(!loads(&["long a", "", "long b"]) && !loads(&["a", "a"]));
     }
 }

@@ -7,7 +7,7 @@ use freshet_plan::proto::Checkpoint;
 use freshet_plan::{Aggregate, Cut, FiringAggregate, JobGraph, Node, Operator, Purpose, Sink, WindowShape, Windowing};
 
 use crate::branch::matching;
-use crate::manifest::stored_graph;
+use crate::manifest::{guarded, stored_graph};
 use crate::report::{Fate, OperatorReport};
 use crate::version::Version;
 
@@ -27,6 +27,10 @@ pub struct Described {
 }
 
 pub fn operators(checkpoint: &Checkpoint) -> Result<Vec<Described>> {
+    guarded(|| described(checkpoint))
+}
+
+fn described(checkpoint: &Checkpoint) -> Result<Vec<Described>> {
     let graph = stored_graph(checkpoint)?;
     let version = Version::new(&graph, Some(checkpoint));
     let describe = |node: usize| {

@@ -41,6 +41,10 @@ pub struct Fitted {
 /// Fits as though any loss of state were allowed: [`Report::check`] says whether there is one. Fitting the result, or a
 /// later checkpoint of its run, to the same `graph` changes nothing but the tables' options.
 pub fn fit(checkpoint: &Checkpoint, graph: &JobGraph) -> Result<Fitted> {
+    manifest::guarded(|| best_fit(checkpoint, graph))
+}
+
+fn best_fit(checkpoint: &Checkpoint, graph: &JobGraph) -> Result<Fitted> {
     let stored = stored_graph(checkpoint)?;
     if let Some(submitted) = manifest::unedited(checkpoint, &stored, graph)? {
         return manifest::resume(checkpoint, stored, submitted);

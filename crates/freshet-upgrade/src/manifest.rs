@@ -1,6 +1,7 @@
 //! The checkpoint for a graph: that of a new job, of one that goes on unchanged, and of one that was edited.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use freshet_data::{Error, Result};
 use freshet_plan::proto::{Checkpoint, NodeState, StateSnapshot};
@@ -23,6 +24,16 @@ pub fn stored_graph(checkpoint: &Checkpoint) -> Result<JobGraph> {
     };
     let graph = JobGraph::from_json(&checkpoint.graph).map_err(|error| unreadable(error.message()))?;
     if graph.nodes.len() == checkpoint.nodes.len() { Ok(graph) } else { Err(unreadable("its graph has other nodes")) }
+}
+
+/// A stored graph's columns and inputs are taken on trust. One that was edited by hand, and sealed again, must cost only
+/// the request that named it.
+pub fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| {
+        let error = Error::failed("the operators in the checkpoint's manifest contradict each other");
+        Err(error
+            .with_hint("start from another checkpoint or savepoint; if it was never edited, this is a bug in Freshet"))
+    })
 }
 
 fn with_options(graph: &JobGraph, change: impl Fn(&mut Options)) -> JobGraph {

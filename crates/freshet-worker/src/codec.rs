@@ -6,7 +6,7 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::{Field, Schema};
+use arrow_schema::{DataType, Field, Schema};
 use freshet_data::{ChangeBatch, ChangeKind, Error, Result};
 use freshet_plan::proto;
 
@@ -26,6 +26,9 @@ pub fn decode_batch(batch: proto::Batch) -> Result<ChangeBatch> {
     let malformed = || Error::internal("a batch arrived malformed");
     let record = StreamDecoder::new().decode(&mut Buffer::from(batch.columns))?.ok_or_else(malformed)?;
     let (_, columns, len) = record.into_parts();
+    if !columns.iter().all(|column| has_layout(column.data_type())) {
+        return Err(malformed());
+    }
     if batch.kinds.is_empty() {
         return Ok(ChangeBatch::inserts(columns, len));
     }
@@ -34,11 +37,30 @@ pub fn decode_batch(batch: proto::Batch) -> Result<ChangeBatch> {
     Ok(ChangeBatch::new(columns, kinds.filter(|kinds| kinds.len() == len).ok_or_else(malformed)?))
 }
 
+fn has_layout(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        List(element) => has_layout(element.data_type()),
+        Struct(fields) => fields.iter().all(|field| has_layout(field.data_type())),
+        other => matches!(other, Boolean | Int64 | Float64 | Decimal128(..) | Utf8 | Binary),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use freshet_data::{Layout, column};
 
     use super::*;
+
+    #[test]
+    fn a_column_of_no_layout_is_refused() {
+        let narrow = arrow_array::new_null_array(&DataType::new_list(DataType::Int32, true), 1);
+        let schema = Arc::new(Schema::new(vec![Field::new("", narrow.data_type().clone(), true)]));
+        let mut writer = StreamWriter::try_new(Vec::new(), &schema).unwrap();
+        writer.write(&RecordBatch::try_new(schema, vec![narrow]).unwrap()).unwrap();
+        let batch = proto::Batch { columns: writer.into_inner().unwrap().into(), ..proto::Batch::default() };
+        assert_eq!(decode_batch(batch).unwrap_err().message(), "a batch arrived malformed");
+    }
 
     #[test]
     fn batches_survive_the_wire() {

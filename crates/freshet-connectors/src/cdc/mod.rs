@@ -20,6 +20,7 @@ use freshet_data::{Error, Field, Result, SqlType, TypeKind};
 use freshet_plan::{Changelog, SourceTraits, Table, TableColumn};
 use tokio::sync::watch;
 
+pub use self::mysql::fuzz_binlog_value;
 use self::options::{Choices, Startup};
 pub(crate) use self::options::{MYSQL, POSTGRES};
 use self::position::{Origin, Position};

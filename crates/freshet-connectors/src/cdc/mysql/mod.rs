@@ -9,6 +9,7 @@ use freshet_data::{Error, ErrorKind, Result, TypeKind};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::log::follow;
+pub use self::values::fuzz_binlog_value;
 use super::Capture;
 use super::options::{CASCADES, Choices, Startup};
 use super::position::{Origin, View};

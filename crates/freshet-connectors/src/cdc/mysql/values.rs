@@ -274,3 +274,17 @@ pub(super) fn write_decimal(out: &mut Vec<u8>, value: &[u8], precision: u8, scal
     out.extend((scale > 0).then_some(b'.'));
     std::iter::repeat_n(9, scale / 9).chain([scale % 9]).try_for_each(|digits| write_group(out, digits))
 }
+
+/// For the fuzz targets: reads a column's type, its details and a value, as a column that `traits` describes.
+pub fn fuzz_binlog_value(traits: u8, bytes: &[u8]) {
+    let [ty, first, second, ref row @ ..] = *bytes else { return };
+    let Some(logged) = ColumnType::try_from(ty).ok().and_then(|ty| Logged::new(ty, &[first, second])) else { return };
+    let spelling = Spelling {
+        unsigned: traits & 1 == 1,
+        is_flag: traits & 2 == 2,
+        least_bytes: 4,
+        encoding: (traits & 4 == 4).then_some(encoding_rs::GBK),
+        labels: labels(&String::from_utf8_lossy(row)),
+    };
+    drop(logged.take(&mut Reading(row)).and_then(|value| spelling.write(&logged, value, &mut Vec::new())));
+}
