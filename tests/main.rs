@@ -8,6 +8,7 @@ mod databases;
 mod differential;
 mod examples;
 mod functions;
+mod inputs;
 mod inspect;
 mod kafka;
 mod lookups;

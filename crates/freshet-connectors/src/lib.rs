@@ -13,6 +13,8 @@ mod datagen;
 mod deferred;
 mod filesystem;
 mod format;
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod jdbc;
 mod kafka;
@@ -30,6 +32,7 @@ mod runtime;
 mod secrets;
 mod sink;
 mod source;
+mod utf8;
 
 pub use format::write_json_rows;
 pub use lookup::{Access, Fetcher, Fetching, Found, Load, PartialCache, Reload};
@@ -40,6 +43,7 @@ pub use registry::{Registry, Room};
 pub use secrets::secrets_folder;
 pub use sink::{Committable, Sink, SinkId, SinkWriter};
 pub use source::{BadRecord, Discovery, Read, RowOrder, Source, Split, SplitReader, Wanted};
+pub use utf8::text_of;
 
 #[cfg(test)]
 mod tests;

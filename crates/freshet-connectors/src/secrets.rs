@@ -69,12 +69,14 @@ fn remember(secret: &str) {
 }
 
 fn read(name: &str, folder: Option<&Path>) -> Result<String> {
-    match folder.map(|folder| fs::read_to_string(folder.join(name))) {
-        // Editors and `echo` add these, and no password is meant to have them.
-        Some(Ok(text)) => return Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()),
-        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
-            return Err(Error::failed(format!("cannot read the secret \"{name}\": {error}")));
+    let unreadable = |why: &str| Error::failed(format!("cannot read the secret \"{name}\": {why}"));
+    match folder.map(|folder| fs::read(folder.join(name))) {
+        Some(Ok(bytes)) => {
+            let text = crate::text_of(&bytes).map_err(|error| unreadable(&error.to_string()))?;
+            // Editors and `echo` add these, and no password is meant to have them.
+            return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
         }
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(unreadable(&error.to_string())),
         _ => {}
     }
     let variable = format!("FRESHET_SECRET_{}", name.replace(['-', '.'], "_"));

@@ -236,7 +236,13 @@ impl Run<'_> {
         let (result, zone, now, watermark) = (&self.nodes[id].ty, self.zone, self.now, self.watermark);
         let kernel =
             self.kernels[id].as_mut().ok_or_else(|| Error::internal(format!("{} has no kernel", function.name)))?;
-        kernel(&Args { function, columns, types, result, len, live, zone, now, watermark })
+        let value = kernel(&Args { function, columns, types, result, len, live, zone, now, watermark })?;
+        // Text is checked as it is written.
+        if result.kind.is_nested() {
+            let refusal = |why| Error::failed(format!("{}(...) failed: {why}", function.name));
+            kernel::check_size(column::size(&value), value.len()).map_err(refusal)?;
+        }
+        Ok(value)
     }
 
     /// Lets `work` narrow the live rows, and puts them back.

@@ -1,9 +1,12 @@
 //! What can be known of an expression before any row arrives.
 
-use freshet_data::Scalar;
+use freshet_data::{Scalar, column};
 
 use crate::function::{Function, Volatility};
 use crate::{Environment, Evaluator, Expr, Sandbox, Zone, functions, literal};
+
+/// A larger value is worked out when the job runs, so that a plan stays in proportion to its SQL.
+const MAX_FOLDED_BYTES: usize = 1 << 20;
 
 impl Expr {
     /// False if it reads the clock, the watermark or a random number.
@@ -74,11 +77,12 @@ impl Expr {
         }
     }
 
-    /// The value of an expression that reads no column, unless it fails.
+    /// The value of an expression that reads no column, unless it fails or is large.
     fn constant(&self, zone: &Zone, now: i64) -> Option<Self> {
         let mut evaluator = Evaluator::unfolded(std::slice::from_ref(self), zone.clone(), Sandbox::default()).ok()?;
         evaluator.set_now(now);
-        let value = Scalar::at(&evaluator.evaluate_columns(&[], 1).ok()?[0], 0);
+        let value = evaluator.evaluate_columns(&[], 1).ok()?.pop();
+        let value = Scalar::at(&value.filter(|value| column::size(value) <= MAX_FOLDED_BYTES)?, 0);
         let nullable = self.ty.nullable || value == Scalar::Null;
         Some(Self::literal(value, self.ty.with_nullable(nullable)))
     }

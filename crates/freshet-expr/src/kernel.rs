@@ -28,7 +28,29 @@ pub fn kernel(run: impl FnMut(&Args) -> Result<Column> + Send + 'static) -> Resu
 pub type Fault = Cow<'static, str>;
 
 pub const OVERFLOW: &str = "the result is out of range";
-pub const TOO_LONG: &str = "the result is longer than 2 GiB";
+
+/// The most that a function may make for one row, and for all the rows of a batch.
+pub const MAX_VALUE_BYTES: usize = 128 << 20;
+pub const MAX_COLUMN_BYTES: usize = 512 << 20;
+pub const TOO_LONG: &str = "the result is larger than the limit of 128 MiB";
+const TOO_MANY: &str = "the results for one batch are larger than the limit of 512 MiB; lower 'freshet.batch-rows'";
+
+/// For a loop that can multiply the size of its input: appends nothing once [`Args::write`] is sure to refuse the result.
+#[inline]
+pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
+    if out.len() <= MAX_COLUMN_BYTES {
+        out.extend_from_slice(bytes);
+    }
+}
+
+/// Refuses a result of `rows` rows that takes so many bytes.
+pub fn check_size(bytes: usize, rows: usize) -> Result<(), &'static str> {
+    match bytes {
+        _ if bytes / rows.max(1) > MAX_VALUE_BYTES => Err(TOO_LONG),
+        _ if bytes > MAX_COLUMN_BYTES => Err(TOO_MANY),
+        _ => Ok(()),
+    }
+}
 
 pub struct Args<'a> {
     pub function: &'static Function,
@@ -303,12 +325,15 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn try_write(&self, mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<bool, Fault>) -> Result<Column> {
         self.build(|row, builder| {
-            let (written, size) = builder.push_with(|out| (write(row, out), out.len()));
+            let (start, written, end) = builder.push_with(|out| (out.len(), write(row, out), out.len()));
             if !written? {
                 builder.truncate(row);
                 builder.push_null();
             }
-            if size > i32::MAX as usize { Err(TOO_LONG.into()) } else { Ok(()) }
+            if end <= MAX_VALUE_BYTES {
+                return Ok(());
+            }
+            Ok(check_size(end - start, 1).and(check_size(end, usize::MAX))?)
         })
     }
 
@@ -377,6 +402,9 @@ impl<'a> Args<'a> {
     #[cold]
     pub fn fail(&self, row: usize, why: &str) -> Error {
         const SHOWN: usize = 200;
+        if self.columns.iter().any(|column| column::size(&column.slice(row & row_mask(column.len()), 1)) > 1 << 20) {
+            return Error::failed(format!("{}(...) failed: {why}", self.function.name));
+        }
         let value = |(column, ty): (&Column, &SqlType)| {
             Expr::literal(Scalar::at(column, row & row_mask(column.len())), ty.clone())
         };
@@ -415,7 +443,11 @@ pub fn truths(column: &Column, len: usize) -> BooleanBuffer {
 
 /// A column with a value for each of `len` rows.
 pub fn expand(column: &Column, len: usize) -> Result<Column> {
-    if column.len() == len { Ok(column.clone()) } else { take(column, &vec![0; len].into()) }
+    if column.len() == len {
+        return Ok(column.clone());
+    }
+    check_size(column::size(column).saturating_mul(len), len).map_err(Error::failed)?;
+    take(column, &vec![0; len].into())
 }
 
 pub fn take(column: &Column, rows: &UInt32Array) -> Result<Column> {

@@ -67,6 +67,7 @@ pub use functions::cast::{cast, legacy_cast, try_cast};
 pub use functions::collections::sorted_by;
 pub use functions::nested::field;
 pub use functions::{call, function_names, is_bare_function, is_function};
+pub use java::date_pattern::{DatePattern, Dialect};
 pub use manual::functions_page;
 pub use user::{Guest, Host, Link, Module, Sandbox, UserFunction};
 pub use zone::Zone;

@@ -13,6 +13,9 @@ use freshet_sql::{MAX_SCRIPT_BYTES, Outcome, Parameters, Session, Statement};
 
 use crate::diagnostic::{self, Failure};
 
+/// Showing one takes time in proportion to the whole script.
+const MOST_MISTAKES: usize = 100;
+
 #[derive(clap::Args)]
 pub struct ScriptArgs {
     /// A Flink SQL script, or - for standard input
@@ -93,8 +96,8 @@ impl Script {
             return Err(unreadable(&format!("it is larger than the limit of {} MiB", MAX_SCRIPT_BYTES >> 20))
                 .with_hint("put long lists of values in a file, and read it as a table"));
         }
-        let text = str::from_utf8(&bytes).map_err(|error| unreadable(&error))?;
-        Self::new(name, text.trim_start_matches('\u{feff}').to_owned())
+        let text = freshet_connectors::text_of(&bytes).map_err(|error| error.context(format!("cannot read {name}")))?;
+        Self::new(name, text.to_owned())
     }
 
     /// Executes one of its statements, and shows the error if that fails.
@@ -112,6 +115,10 @@ impl Script {
             {
                 shown.push(error.clone());
                 outcome = outcome.and(Err(self.show(error, statement)));
+                if shown.len() == MOST_MISTAKES {
+                    diagnostic::note(format_args!("stopping after {MOST_MISTAKES} mistakes"));
+                    break;
+                }
             }
             outcome.iter_mut().for_each(|warnings| warnings.extend_from_slice(session.warnings()));
         }

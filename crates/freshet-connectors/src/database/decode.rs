@@ -106,7 +106,7 @@ impl Decoder {
 
     fn values(&self, values: &mut Values<'_>, kind: &TypeKind, stored: &Stored) -> Result<Column> {
         let parse = |values: &mut Values<'_>, kind: &TypeKind, zone: Zone| {
-            Parser { lenient: true, zone }.column(kind, values).map_err(|bad| bad.error)
+            Parser::new(true, zone).column(kind, values).map_err(|bad| bad.error)
         };
         match kind {
             TypeKind::Array(element) => self.lists(values, &element.kind, element.nullable, stored),

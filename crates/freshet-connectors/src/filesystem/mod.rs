@@ -11,6 +11,7 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use encoding_rs::{Encoding, UTF_8};
 use freshet_data::{Error, Field, Layout, Result};
 use freshet_plan::{Changelog, SinkTraits, SourceTraits, Table};
 use regex::bytes::Regex;
@@ -45,6 +46,8 @@ struct FileTable {
     default_partition: String,
     pattern: Option<Regex>,
     monitor_interval: Option<Duration>,
+    /// That of text files, unless it is UTF-8.
+    charset: Option<&'static Encoding>,
 }
 
 struct FileConnector {
@@ -80,7 +83,11 @@ impl FileConnector {
             return Err(options.invalid("source.monitor-interval", "must be a duration above 0"));
         }
         let (in_bucket, ordered) = (store::split_url(&path).is_some(), format.changelog() != Changelog::InsertOnly);
-        let writing = Writing::new(table, options, in_bucket, ordered);
+        let named = |name: &str| Encoding::for_label_no_replacement(name.as_bytes());
+        let charset = options.parsed(spec::CHARSET, "an encoding such as 'windows-1252' or 'UTF-16'", named)?;
+        let charset = charset.filter(|&charset| charset != UTF_8);
+        let in_utf8 = charset.map_or(Ok(()), |_| Err(options.invalid(spec::CHARSET, "is only for reading")));
+        let writing = format.writable().and(in_utf8).and(Writing::new(table, options, in_bucket, ordered));
         let table = FileTable {
             name: table.name.clone(),
             path,
@@ -92,6 +99,7 @@ impl FileConnector {
             default_partition: options.required("partition.default-name")?.to_owned(),
             pattern: options.pattern("source.path.regex-pattern")?,
             monitor_interval,
+            charset,
         };
         Ok(Self { table, writing })
     }

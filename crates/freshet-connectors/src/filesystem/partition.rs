@@ -34,7 +34,7 @@ pub fn column(table: &FileTable, folder: &str, key: &Field, zone: &Zone) -> Resu
     }
     let text = value(folder, &key.name).filter(|text| text != table.default_partition.as_bytes());
     let place = format!("partition \"{}\"", key.name);
-    let column = Parser { lenient: false, zone: zone.clone() }.column(&key.ty.kind, &mut One(text));
+    let column = Parser::new(false, zone.clone()).column(&key.ty.kind, &mut One(text));
     match column.map_err(|bad| bad.error) {
         Ok(column) if column.is_valid(0) || key.ty.nullable => Ok(column),
         Ok(_) => Err(Error::failed("there is no value, but the column is NOT NULL").context(place)),

@@ -15,6 +15,7 @@ pub const OPTIONS: &[OptionSpec] = &[
     ),
     optional("source.path.regex-pattern", "Read only files whose whole absolute path or URL matches this expression."),
     optional("source.monitor-interval", "Look for new files this often, and never end.").duration().usual(),
+    defaulted(CHARSET, "UTF-8", "The encoding in which text files are read, by a name that web browsers know."),
     ignored("source.report-statistics", "No effect."),
     defaulted(FILE_SIZE, "128 MB", "Start another file at this size, even between checkpoints.").size(),
     optional(ROLLOVER, "Let a file grow over checkpoints for this long. 30 minutes if only the next option is set.")
@@ -48,6 +49,7 @@ pub const OPTIONS: &[OptionSpec] = &[
     ignored("sink.shuffle-by-partition.enable", "No effect: use `auto-compaction` for fewer files."),
 ];
 
+pub const CHARSET: &str = "source.charset";
 pub const FILE_SIZE: &str = "sink.rolling-policy.file-size";
 pub const ROLLOVER: &str = "sink.rolling-policy.rollover-interval";
 pub const INACTIVITY: &str = "sink.rolling-policy.inactivity-interval";

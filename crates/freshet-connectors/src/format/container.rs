@@ -13,8 +13,8 @@ use freshet_plan::TableColumn;
 use serde::{Deserialize, Serialize};
 
 use super::records::no_value;
-use crate::Wanted;
 use crate::registry::Setting;
+use crate::{BadRecord, Wanted};
 
 /// A file that does not change.
 pub(crate) trait ByteSource: Send + Sync {
@@ -62,8 +62,16 @@ pub(crate) struct Mark {
 }
 
 pub(crate) trait ContainerReader: Send {
-    /// From 1 to `max_rows` rows, or `None` at the end.
-    fn read(&mut self, max_rows: usize) -> Result<Option<ChangeBatch>>;
+    /// Up to `max_rows` rows, or `None` at the end. A row whose value does not fit its column goes to `bad`, with its
+    /// position in the file; only then may the batch be empty. Damage is an error, since it hides how many rows are lost.
+    fn sift(&mut self, max_rows: usize, bad: &mut Vec<BadRecord>) -> Result<Option<ChangeBatch>>;
+
+    /// The same, but a bad row is an error.
+    fn read(&mut self, max_rows: usize) -> Result<Option<ChangeBatch>> {
+        let mut bad = Vec::new();
+        let batch = self.sift(max_rows, &mut bad)?;
+        bad.into_iter().next().map_or(Ok(batch), |bad| Err(bad.error.context(bad.position)))
+    }
 
     fn mark(&self) -> Mark;
 }
@@ -113,7 +121,7 @@ pub(super) fn output_error(error: std::io::Error) -> Error {
     error.downcast().unwrap_or_else(|error| Error::failed(error.to_string()))
 }
 
-/// Plans rely on `NOT NULL`, so a file that breaks it is refused.
+/// Plans rely on `NOT NULL`, so a row that breaks it is bad.
 pub(super) fn checked(fields: &[Field], columns: Vec<Column>, rows: usize) -> Result<ChangeBatch> {
     match fields.iter().zip(&columns).find(|(field, column)| !field.ty.nullable && column.null_count() > 0) {
         Some((field, _)) => Err(no_value(field)),

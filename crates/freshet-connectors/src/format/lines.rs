@@ -5,6 +5,7 @@ use std::ops::Range;
 use freshet_data::{ChangeBatch, Error, Result};
 use freshet_plan::TableColumn;
 
+use super::BadInput;
 use crate::registry::Setting;
 
 pub(crate) trait Lines: Send + Sync {
@@ -34,8 +35,36 @@ pub(crate) trait Decoder: Send {
         Some(0)
     }
 
+    /// The lines that would hold no records if the file ended with `input`.
+    fn footer(&self, _input: &[u8]) -> Option<Footer> {
+        None
+    }
+
+    /// Called once a file's first records have been decoded from `input`: a sign that the table misreads the file. It
+    /// is only a warning, since Flink reads such a file too.
+    fn doubt(&mut self, _input: &[u8], _last: bool) -> Option<BadInput> {
+        None
+    }
+
     /// Decodes whole records from the front of `input`, until it has `max_rows`. Bad ones are passed over.
     fn decode(&mut self, input: &[u8], last: bool, max_rows: usize) -> Result<DecodedLines>;
+}
+
+pub(crate) struct Footer {
+    pub start: usize,
+    /// Makes it a bad record.
+    pub error: Option<Error>,
+    /// Whether the format was told to ignore such errors.
+    pub ignored: bool,
+}
+
+/// The [`Decoder::doubt`] of one that ignores parse errors, asked while it does not.
+pub(super) fn hidden_faults(strict: &mut dyn Decoder, input: &[u8], last: bool) -> Option<BadInput> {
+    const SAMPLE_ROWS: usize = 16;
+    let DecodedLines { batch, bad, .. } = strict.decode(input, last, SAMPLE_ROWS).ok()?;
+    let BadLine { offset, error, .. } = (bad.len() > batch.len()).then_some(bad)?.swap_remove(0);
+    let error = error.context("'ignore-parse-errors' hides a fault in most of the first records, such as this one");
+    Some(BadInput { offset, error })
 }
 
 pub(crate) struct DecodedLines {

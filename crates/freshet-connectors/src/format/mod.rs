@@ -6,6 +6,7 @@
 //! Decoding text takes two passes over a stretch of input. The first finds where each wanted value lies and notes that in
 //! a [`Cell`]; the second parses one column at a time, so its loops never ask for a type.
 
+mod advice;
 mod avro;
 mod cell;
 mod container;
@@ -15,6 +16,7 @@ pub(crate) mod java;
 mod json;
 mod lines;
 mod messages;
+mod notation;
 mod parquet;
 pub(crate) mod parse;
 mod protobuf;
@@ -30,9 +32,10 @@ use freshet_plan::{Changelog, TableColumn};
 use self::cell::Cell;
 pub(crate) use self::container::{ByteSource, Container, ContainerReader, ContainerWriter, Mark, Output};
 pub use self::json::write_json_rows;
-pub(crate) use self::lines::{BadLine, Cutter, DecodedLines, Decoder, Lines};
+pub(crate) use self::lines::{BadLine, Cutter, DecodedLines, Decoder, Footer, Lines};
 pub(crate) use self::messages::{BadMessage, DecodedMessages, Encoded, MessageDecoder, MessageEncoder, Messages};
-use self::records::{BadInput, Faults, Records};
+pub(crate) use self::records::BadInput;
+use self::records::{Faults, Records};
 use crate::options::{Carrier, Options, Specs};
 
 pub(crate) const FORMATS: [&FormatSpec; 12] = [
@@ -75,6 +78,11 @@ pub(crate) trait Format: Send + Sync {
 
     fn metadata(&self) -> Vec<(&'static str, SqlType)> {
         Vec::new()
+    }
+
+    /// Refuses options under which it would misread what it writes.
+    fn writable(&self) -> Result<()> {
+        Ok(())
     }
 
     fn lines(&self) -> Option<&dyn Lines> {

@@ -4,13 +4,18 @@
 //! spelling of a timestamp are read. One with an offset goes into a `TIMESTAMP` as UTC, and one without an offset goes
 //! into a `TIMESTAMP_LTZ` as the session's local time.
 
+use std::sync::Arc;
+
+use arrow_array::{Array, BinaryArray};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use freshet_data::{Column, ColumnBuilder, Error, Layout, Result, TypeKind};
+use freshet_data::{Column, ColumnBuilder, Error, Layout, Result, TypeKind, column};
 use freshet_expr::Zone;
 use freshet_expr::text::{self, Timestamp};
 
-use super::{BadInput, Faults, excerpt};
+use super::advice::not_a;
+use super::notation::Notation;
+use super::{BadInput, Faults};
 
 /// The values of one column, as text.
 pub trait Texts {
@@ -30,10 +35,38 @@ pub trait Texts {
 pub struct Parser {
     /// Whether a bad value becomes NULL.
     pub lenient: bool,
-    pub zone: Zone,
+    zone: Zone,
+    notation: Option<Arc<Notation>>,
+}
+
+/// A column's values once they are spelled as SQL does, and where they were.
+struct Respelled<'a>(&'a BinaryArray, Vec<usize>);
+
+impl Texts for Respelled<'_> {
+    const BLANK_IS_NULL: bool = true;
+
+    fn len(&self) -> usize {
+        self.1.len()
+    }
+
+    fn text(&mut self, row: usize) -> Option<&[u8]> {
+        self.0.is_valid(row).then(|| self.0.value(row))
+    }
+
+    fn offset(&self, row: usize) -> usize {
+        self.1[row]
+    }
 }
 
 impl Parser {
+    pub fn new(lenient: bool, zone: Zone) -> Self {
+        Self { lenient, zone, notation: None }
+    }
+
+    pub(super) fn in_notation(self, notation: Arc<Notation>) -> Self {
+        Self { notation: Some(notation), ..self }
+    }
+
     /// Fails at the first bad value.
     pub fn column<T: Texts>(&mut self, kind: &TypeKind, texts: &mut T) -> Result<Column, BadInput> {
         let mut faults = Faults::default();
@@ -43,7 +76,22 @@ impl Parser {
 
     /// Reads a bad value as NULL, and adds it to `faults` unless lenient.
     pub(super) fn sift<T: Texts>(&mut self, kind: &TypeKind, texts: &mut T, faults: &mut Faults) -> Result<Column> {
-        let mut run = Run { kind, lenient: self.lenient, texts, faults };
+        let Some(notation) = self.notation.as_deref().filter(|notation| notation.covers(kind)) else {
+            return self.parse(kind, texts, faults);
+        };
+        let (offsets, mut plain) = ((0..texts.len()).map(|row| texts.offset(row)).collect(), Vec::new());
+        let mut run =
+            Run { kind, layout: Layout::Bytes, lenient: self.lenient, notation: Some(notation), texts, faults };
+        let respelled = run.each(|text, out| {
+            plain.clear();
+            notation.respell(kind, text, &mut plain).map(|()| out.push_bytes(&plain))
+        })?;
+        self.parse(kind, &mut Respelled(column::bytes(&respelled), offsets), faults)
+    }
+
+    fn parse<T: Texts>(&mut self, kind: &TypeKind, texts: &mut T, faults: &mut Faults) -> Result<Column> {
+        let notation = self.notation.as_deref().filter(|notation| !notation.covers(kind));
+        let mut run = Run { kind, layout: kind.layout(), lenient: self.lenient, notation, texts, faults };
         let zone = &mut self.zone;
         match *kind {
             TypeKind::Char(_) | TypeKind::Varchar(_) => {
@@ -97,7 +145,10 @@ impl Parser {
 
 struct Run<'a, T> {
     kind: &'a TypeKind,
+    layout: Layout,
     lenient: bool,
+    /// For advice.
+    notation: Option<&'a Notation>,
     texts: &'a mut T,
     faults: &'a mut Faults,
 }
@@ -107,7 +158,7 @@ impl<T: Texts> Run<'_, T> {
     #[inline(never)]
     fn each(&mut self, mut push: impl FnMut(&[u8], &mut ColumnBuilder) -> Option<()>) -> Result<Column> {
         let (kind, lenient, texts) = (self.kind, self.lenient, &mut *self.texts);
-        let mut out = ColumnBuilder::new(&kind.layout(), texts.len());
+        let mut out = ColumnBuilder::new(&self.layout, texts.len());
         if *out.layout() == Layout::Text {
             let sample: usize = (0..texts.len()).step_by(64).map(|row| texts.text(row).map_or(0, <[u8]>::len)).sum();
             out.reserve_bytes((sample * 72).min(1 << 20));
@@ -124,7 +175,7 @@ impl<T: Texts> Run<'_, T> {
                     out.push_null();
                     continue 'rows;
                 } else {
-                    let error = not_a(kind, text);
+                    let error = bad_value(kind, self.notation, text);
                     self.faults.add(texts.offset(row), error);
                     out.push_null();
                     continue 'rows;
@@ -133,6 +184,11 @@ impl<T: Texts> Run<'_, T> {
         }
         out.finish()
     }
+}
+
+#[cold]
+fn bad_value(kind: &TypeKind, notation: Option<&Notation>, text: &[u8]) -> Error {
+    notation.and_then(|notation| notation.advice(kind, text)).into_iter().fold(not_a(kind, text), Error::with_hint)
 }
 
 fn boolean(text: &[u8]) -> Option<bool> {
@@ -189,28 +245,4 @@ impl Timestamps<'_> {
         self.minute = text.first_chunk().map(|front| (*front, wall.millis - wall.millis.rem_euclid(MINUTE)));
         Some((wall, offset))
     }
-}
-
-#[cold]
-pub fn not_a(kind: &TypeKind, text: &[u8]) -> Error {
-    let error = Error::failed(format!("cannot read {} as {kind}", excerpt(text)));
-    let number = text::parse_double(text).is_some_and(f64::is_finite);
-    let hint = match kind {
-        _ if str::from_utf8(text).is_err() => "the text is not UTF-8; convert the file, for example with iconv",
-        _ if ["NA", "N/A", "NULL", "None", "\\N"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes())) => {
-            "if that stands for NULL, name it in 'csv.null-literal'; in JSON, write null"
-        }
-        _ if kind.is_numeric() && number => "the number does not fit the type; declare the column with a wider one",
-        _ if kind.is_timestamp() && number => {
-            "for a time since 1970, read a BIGINT and compute a column with TO_TIMESTAMP_LTZ"
-        }
-        _ if kind.is_timestamp() => {
-            "write it like 2024-05-06 07:08:09.123, or read a STRING and compute a column with TO_TIMESTAMP"
-        }
-        _ if kind.is_binary() => "binary values are written in Base64",
-        TypeKind::Date => "write it like 2024-05-06, or read a STRING and compute a column with TO_DATE",
-        TypeKind::Time(_) => "write it like 07:08:09",
-        _ => "correct the value or the column's type",
-    };
-    error.with_hint(hint)
 }

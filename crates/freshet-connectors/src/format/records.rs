@@ -57,10 +57,6 @@ impl Records {
         self.spans.push(Cell::new(bytes.start, bytes.end));
     }
 
-    pub fn any_broken(&self) -> bool {
-        !self.bad.is_empty()
-    }
-
     /// Takes out the records that hold `faults`, and those that break a `NOT NULL`, on which plans rely. If `lenient`,
     /// that costs only the row.
     pub fn sift<'a>(

@@ -109,7 +109,7 @@ impl Reading {
                 batch.columns().to_vec()
             }
             None => {
-                let mut parser = Parser { lenient: false, zone: self.zone.clone() };
+                let mut parser = Parser::new(false, self.zone.clone());
                 let parse = |&wanted: &usize| {
                     let field = &table.fields[table.values[wanted]];
                     let parsed = parser.column(&field.ty.kind, &mut Cells { rows: &rows, place: wanted });

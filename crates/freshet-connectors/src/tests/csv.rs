@@ -23,13 +23,13 @@ fn ordinary_files_need_no_options() {
 }
 
 #[test]
-fn only_a_first_row_of_exactly_the_names_is_a_header() {
+fn only_a_row_of_all_the_names_above_the_data_is_a_header() {
     assert_eq!(decode("csv", TEXTS, &[], "a,b,x\na,b,c\n").unwrap(), ["a|b|x", "a|b|c"]);
     assert_eq!(decode("csv", TEXTS, &[], "a,a,b\n").unwrap(), ["a|a|b"]);
     assert_eq!(decode("csv", &[("a", INT), ("A", INT)], &[], "A,a\n1,2\n").unwrap(), ["2|1"]);
     assert_fails(
         decode("csv", PEOPLE, &[], "id,name,points\n1,Ada,10\n"),
-        "exactly the names of the columns: id, name, score",
+        "a header must name every column, and this lacks \"score\"",
     );
 }
 

@@ -7,6 +7,7 @@ mod files;
 mod formats;
 mod json;
 mod options;
+mod ordinary;
 mod round_trip;
 mod sink;
 mod splits;

@@ -7,7 +7,7 @@ use freshet_data::{Field, Scalar};
 
 use super::nested::Lists;
 use super::prelude::*;
-use super::strings::prefix;
+use super::strings::{prefix, write_repeated};
 use crate::coercion::{exact_digits, is_interval, is_subtype, is_temporal, max_length, parts_match, time_precision};
 use crate::text::{self, Style, Timestamp, ValueWriter, lenient};
 use crate::{Zone, calendar, decimal};
@@ -163,24 +163,25 @@ fn convert_part(args: &Args, column: &Column, from: &SqlType, to: &SqlType) -> R
 fn to_text(args: &Args) -> Result<Column> {
     let (length, pads) = (max_length(&args.result.kind) as usize, matches!(args.result.kind, TypeKind::Char(_)));
     let mut writer = ValueWriter::new(&args.columns[0], args.kind(0), Style::Cast, args.zone);
-    args.write(|row, out| {
+    args.try_write(|row, out| {
         let start = out.len();
         writer.write(row, out);
         if pads || out.len() - start > length {
             let (bytes, chars) = prefix(&out[start..], length);
             out.truncate(start + bytes);
-            out.resize(out.len() + if pads { length - chars } else { 0 }, b' ');
+            write_repeated(out, b" ", if pads { length - chars } else { 0 })?;
         }
+        Ok(true)
     })
 }
 
 fn to_bytes(args: &Args) -> Result<Column> {
     let (length, pads) = (max_length(&args.result.kind) as usize, matches!(args.result.kind, TypeKind::Binary(_)));
     let values = args.octets(0);
-    args.write(|row, out| {
-        let (start, value) = (out.len(), values.at(row));
-        out.extend_from_slice(value);
-        out.resize(start + if pads { length } else { length.min(value.len()) }, 0);
+    args.try_write(|row, out| {
+        let value = values.at(row);
+        out.extend_from_slice(&value[..length.min(value.len())]);
+        write_repeated(out, &[0], if pads { length.saturating_sub(value.len()) } else { 0 }).map(|()| true)
     })
 }
 

@@ -244,7 +244,8 @@ impl Pool {
             if skipped.as_ref().is_none_or(|skipped| skipped.is_valid(row)) {
                 pick(self, row, &mut picked);
             }
-            ends.push(i32::try_from(picked.len()).map_err(|_| args.fail(row, kernel::TOO_LONG))?);
+            kernel::check_size(size_of_val(&picked[..]), row + 1).map_err(|why| args.fail(row, why))?;
+            ends.push(picked.len() as i32);
         }
         let elements =
             kernel::take(&self.elements, &picked.iter().map(|&index| index as u32).collect::<Vec<_>>().into())?;

@@ -132,7 +132,7 @@ fn replace(args: &[Expr]) -> Result<Kernel> {
             let (text, mut copied) = (texts.at(row), 0);
             regex.for_each(text, 0, |found| {
                 out.extend_from_slice(&text.as_bytes()[copied..found.whole.start]);
-                out.extend_from_slice(replacements.at(row));
+                crate::kernel::append(out, replacements.at(row));
                 copied = found.whole.end;
             })?;
             out.extend_from_slice(&text.as_bytes()[copied..]);

@@ -189,12 +189,12 @@ fn replace(args: &Args) -> Result<Column> {
             out.extend_from_slice(new);
             for character in text.chars() {
                 write_char(out, character);
-                out.extend_from_slice(new);
+                kernel::append(out, new);
             }
             return;
         }
         for (index, piece) in old.split(row, text.as_bytes()).enumerate() {
-            out.extend_from_slice(if index > 0 { new } else { b"" });
+            kernel::append(out, if index > 0 { new } else { b"" });
             out.extend_from_slice(piece);
         }
     })

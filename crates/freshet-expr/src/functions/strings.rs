@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::coercion::max_length;
-use crate::kernel::TOO_LONG;
+use crate::kernel::{MAX_VALUE_BYTES, TOO_LONG, append};
 
 pub const FUNCTIONS: &[Function] = &[
     function("||", "a || b", "Joins two texts, or two byte strings.", join_rule).kernel(concat),
@@ -212,14 +212,18 @@ pub fn write_char(out: &mut Vec<u8>, character: char) {
 
 pub fn write_joined<'a>(out: &mut Vec<u8>, separator: &str, parts: impl Iterator<Item = &'a str>) {
     for (index, part) in parts.enumerate() {
-        out.extend_from_slice(if index > 0 { separator.as_bytes() } else { b"" });
-        out.extend_from_slice(part.as_bytes());
+        append(out, if index > 0 { separator.as_bytes() } else { b"" });
+        append(out, part.as_bytes());
     }
 }
 
-fn write_repeated(out: &mut Vec<u8>, text: &[u8], count: usize) -> Result<(), Fault> {
-    let size = text.len().checked_mul(count).filter(|size| size.saturating_add(out.len()) <= i32::MAX as usize);
-    out.extend(text.iter().cycle().take(size.ok_or(TOO_LONG)?));
+pub fn write_repeated(out: &mut Vec<u8>, text: &[u8], count: usize) -> Result<(), Fault> {
+    let size = text.len().checked_mul(count).filter(|&size| size <= MAX_VALUE_BYTES).ok_or(TOO_LONG)?;
+    let (start, end) = (out.len(), out.len() + size);
+    out.extend_from_slice(&text[..text.len().min(size)]);
+    while out.len() < end {
+        out.extend_from_within(start..out.len().min(start + end - out.len()));
+    }
     Ok(())
 }
 
@@ -246,7 +250,7 @@ fn join_rule(call: Call) -> Result<Expr> {
 
 fn concat(args: &Args) -> Result<Column> {
     let parts: Vec<_> = (0..args.count()).map(|index| args.octets(index)).collect();
-    args.write(|row, out| parts.iter().for_each(|part| out.extend_from_slice(part.at(row))))
+    args.write(|row, out| parts.iter().for_each(|part| append(out, part.at(row))))
 }
 
 fn recase(args: &Args, ascii: fn(&mut [u8]), unicode: fn(&str) -> String) -> Result<Column> {

@@ -60,6 +60,22 @@ impl DatePattern {
         Some((wall, fields.offset))
     }
 
+    /// As [`Self::read`], but with nothing made up or mended: the text must give a day that exists, if one is wanted,
+    /// and say which half of the day an hour from 1 to 12 is in.
+    pub fn read_exactly(&self, text: &str, wants_day: bool) -> Option<(Timestamp, Option<i64>)> {
+        let (mut text, mut fields) = (Cursor(text.as_bytes()), Fields::default());
+        self.read_items(0, &mut text, &mut fields)?;
+        let has_day = || {
+            fields
+                .day_of_year
+                .and(fields.year)
+                .or_else(|| calendar::exact_days(fields.year?, fields.month?, fields.day?))
+        };
+        let is_whole =
+            (!wants_day || has_day().is_some()) && (fields.hour_of_half.is_none() || fields.afternoon.is_some());
+        (is_whole && text.0.is_empty()).then(|| Some((fields.resolve_strictly()?, fields.offset)))?
+    }
+
     /// An instant, on the clock of `zone` unless the text has an offset.
     pub fn read_instant(&self, text: &str, zone: &mut Zone) -> Option<i64> {
         let (wall, offset) = self.read(text)?;

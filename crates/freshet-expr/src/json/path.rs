@@ -7,10 +7,12 @@ use super::filter::Filter;
 use super::path_function::PathFunction;
 use super::write::{separate, write_key};
 use super::{Json, Malformed};
-use crate::kernel::Fault;
+use crate::kernel::{Fault, MAX_VALUE_BYTES};
 
 /// The most steps in a path, and the deepest that its filters may nest.
 pub(super) const LIMIT: usize = 100;
+/// Each `..` multiplies the work by the depth of the document.
+const MAX_DESCENTS: usize = 4;
 
 pub struct Path {
     /// Whether a missing value is empty, and not an error.
@@ -187,7 +189,7 @@ fn collect(steps: &[Step], value: Json, root: Json, out: &mut Vec<u8>) -> Result
         _ => {}
     }
     // Each `..` multiplies the matches, so a short path could otherwise fill the memory.
-    if out.len() > i32::MAX as usize {
+    if out.len() > MAX_VALUE_BYTES {
         return Err(Malformed);
     }
     next.into_iter().try_for_each(|child| collect(rest, child, root, out))
@@ -244,6 +246,9 @@ impl<'a> Reader<'a> {
             }
             if self.skip("..") {
                 steps.push(Step::Descend);
+                if steps.iter().filter(|step| matches!(step, Step::Descend)).count() > MAX_DESCENTS {
+                    return Err(Unusable::Unsupported(format!("more than {MAX_DESCENTS} steps of ..")));
+                }
             } else {
                 self.skip(".");
             }

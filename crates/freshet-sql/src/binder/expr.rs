@@ -12,6 +12,9 @@ use crate::syntax::ast::{self, Call, ExprKind, Path};
 use crate::syntax::function::FunctionKind;
 use crate::syntax::unsupported;
 
+const MAX_TYPE_PARTS: usize = 20_000;
+const MAX_TYPE_LEVELS: usize = 64;
+
 /// The rows that an expression is worked out for.
 pub struct Rows<'a> {
     /// Each subquery adds a column to it.
@@ -47,6 +50,26 @@ impl<'a> Rows<'a> {
     }
 }
 
+/// Views that each wrap the last one's column, once or twice, make types that nobody could write.
+fn check_type(value: Expr) -> Result<Expr> {
+    fn fits(kind: &TypeKind, levels: usize, parts: &mut usize) -> bool {
+        *parts += 1;
+        let is_small = *parts <= MAX_TYPE_PARTS;
+        let mut holds = |inner: &TypeKind| levels > 0 && fits(inner, levels - 1, parts);
+        is_small
+            && match kind {
+                TypeKind::Array(element) | TypeKind::Multiset(element) => holds(&element.kind),
+                TypeKind::Map(key, value) => holds(&key.kind) && holds(&value.kind),
+                TypeKind::Row(fields) => fields.iter().all(|field| holds(&field.ty.kind)),
+                _ => true,
+            }
+    }
+    if fits(&value.ty.kind, MAX_TYPE_LEVELS, &mut 0) {
+        return Ok(value);
+    }
+    Err(Error::invalid(format!("this has a type of more than {MAX_TYPE_PARTS} parts or {MAX_TYPE_LEVELS} levels")))
+}
+
 /// The input of a query without `FROM`.
 pub fn one_row(span: Span) -> Plan {
     Plan::values(Vec::new(), vec![Vec::new()], span)
@@ -66,7 +89,7 @@ impl Binder<'_> {
         if let Some(key) = self.computed_key(rows, expr)? {
             return Ok(key);
         }
-        self.compute(rows, expr).map_err(|error| error.at(expr.span))
+        self.compute(rows, expr).and_then(check_type).map_err(|error| error.at(expr.span))
     }
 
     pub(super) fn exprs(&mut self, rows: &mut Rows, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {

@@ -46,6 +46,9 @@ const MAX_PLAN_DEPTH: usize = 1000;
 /// How much may be bound or copied a second time. Repeats that nest would otherwise take exponential time.
 const MAX_REPEATED_WORK: usize = 1_000_000;
 
+/// Each view is bound once, and known by the address of its query. `None` while that is under way.
+pub type BoundViews = HashMap<usize, Option<Plan>>;
+
 pub struct Binder<'a> {
     catalog: &'a Catalog,
     connectors: &'a dyn Connectors,
@@ -53,8 +56,7 @@ pub struct Binder<'a> {
     /// Where names without a database are looked for: the session's, or that of the view being read.
     database: [String; 2],
     with: Vec<query::Named>,
-    /// Each view is bound once, and known by the address of its query. `None` while that is under way.
-    views: HashMap<usize, Option<Plan>>,
+    pub views: BoundViews,
     /// What has been named so far.
     pub uses: Uses,
     nesting: usize,

@@ -14,6 +14,8 @@ pub struct Columns {
     pub list: Vec<(String, Expr)>,
     /// `None` for a name that is repeated.
     by_name: HashMap<String, Option<usize>>,
+    /// The places of those that are of a `ROW` type.
+    rows: Vec<usize>,
 }
 
 /// The columns of a `FROM` clause.
@@ -46,6 +48,7 @@ impl Columns {
     pub fn extend(&mut self, list: impl IntoIterator<Item = (String, Expr)>) {
         for (name, expr) in list {
             self.by_name.entry(name.clone()).and_modify(|index| *index = None).or_insert(Some(self.list.len()));
+            self.rows.extend(matches!(expr.ty.kind, TypeKind::Row(_)).then_some(self.list.len()));
             self.list.push((name, expr));
         }
     }
@@ -116,10 +119,10 @@ impl Scope {
     /// As in Flink, a field of a row needs no prefix where just one column has it.
     fn bare_field(&self, name: &Name) -> Option<Expr> {
         let mut found = Vec::new();
-        let mut rows: Vec<_> = self.columns.list.iter().map(|(_, column)| column.clone()).collect();
+        let mut rows: Vec<_> = self.columns.rows.iter().map(|&place| self.columns.list[place].1.clone()).collect();
         while let Some(row) = rows.pop() {
             let TypeKind::Row(fields) = &row.ty.kind else { continue };
-            for field in fields.iter() {
+            for field in fields.iter().filter(|field| field.name == name.text || field.ty.kind.is_nested()) {
                 let list = if field.name == name.text { &mut found } else { &mut rows };
                 list.extend(freshet_expr::field(row.clone(), &field.name));
             }

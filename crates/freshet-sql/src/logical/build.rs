@@ -295,6 +295,8 @@ fn join_fields(left: &Plan, right: &Plan, kind: JoinKind) -> Vec<Field> {
     padded(left.fields(), kind.keeps_unmatched(1)).chain(padded(right.fields(), kind.keeps_unmatched(0))).collect()
 }
 
+const MAX_WINDOWS_PER_ROW: i64 = 1_000_000;
+
 fn check_lengths(kind: &WindowKind) -> Result<()> {
     let (shape, months) = match *kind {
         WindowKind::Fixed { shape, months, .. } => (shape, months),
@@ -303,6 +305,12 @@ fn check_lengths(kind: &WindowKind) -> Result<()> {
     };
     if shape.step() <= 0 || shape.size() <= 0 {
         return Err(Error::invalid("a window's lengths must be greater than zero"));
+    }
+    let unit = if months.is_some_and(|months| !months.step) { 31 * DAY } else { 1 };
+    let windows = shape.size().saturating_mul(unit) / shape.step();
+    if windows > MAX_WINDOWS_PER_ROW {
+        let message = format!("a row would be in {windows} windows, and the limit is {MAX_WINDOWS_PER_ROW}");
+        return Err(Error::invalid(message).with_hint("the slide or step comes before the size; make it longer"));
     }
     let WindowShape::Cumulate { step, size } = shape else { return Ok(()) };
     let name = if matches!(kind, WindowKind::Anchored { .. }) { "ANCHORED" } else { "CUMULATE" };

@@ -23,6 +23,10 @@ impl Session {
             }
             Ddl::CreateView(CreateView { path, temporary, if_exists, columns, comment, query }) => {
                 let view = self.view(query, &columns, comment)?;
+                // It may change what the others read.
+                if self.catalog.exists(&path) {
+                    self.bound_views.clear();
+                }
                 if if_exists != IfExists::Replace {
                     return self.catalog.create(&path, temporary, if_exists, Object::View(view));
                 }
@@ -47,7 +51,8 @@ impl Session {
                 let (key, old) = self.catalog.find_kind(&path, ObjectKind::View)?;
                 let comment = if let Object::View(old) = &*old { old.comment.clone() } else { None };
                 let mut changed = self.clone();
-                changed.catalog.replace(key, Object::View(self.view(query, &[], comment)?));
+                let view = changed.view(query, &[], comment)?;
+                changed.catalog.replace(key, Object::View(view));
                 self.adopt_view(changed, &path)
             }
             Ddl::Rename { kind, path, to, .. } => self.catalog.rename(kind, &path, &to),
@@ -95,8 +100,13 @@ impl Session {
         self.bind(|binder| binder.schema(&path.last().text, &table)).map(|_| table)
     }
 
-    fn view(&self, query: Shared<Query>, names: &[Name], comment: Option<String>) -> Result<View> {
-        let (sources, fields) = self.bind(|binder| binder.view(&query.tree, names))?;
+    fn view(&mut self, query: Shared<Query>, names: &[Name], comment: Option<String>) -> Result<View> {
+        let earlier = std::mem::take(&mut self.bound_views);
+        let (sources, fields);
+        ((sources, fields), self.bound_views) = self.bind(|binder| {
+            binder.views = earlier;
+            Ok((binder.view(&query.tree, names)?, std::mem::take(&mut binder.views)))
+        })?;
         let mut seen = std::collections::HashSet::new();
         let column = |(source, Field { name, ty }): (Field, Field)| {
             let (problem, hint) = match ty.kind {

@@ -16,11 +16,11 @@ pub use self::functions::ReadModule;
 pub use self::listing::{ListedColumn, ListedFunction, ListedObject, Listing};
 use self::settings::Settings;
 pub use self::shared::{Action, Applied, Change, Definition, Edited, Kind, SharedCatalog, User};
-use crate::binder::Binder;
+use crate::binder::{Binder, BoundViews};
 use crate::catalog::Catalog;
 use crate::lineage::Lineage;
 use crate::logical::Sink;
-use crate::syntax::command::{Command, Job};
+use crate::syntax::command::{Command, Ddl, Job};
 use crate::{Parameters, Statement, planner, relocate, syntax};
 
 /// Enough for the deepest syntax and plans that the limits let through. Only what is used takes memory.
@@ -58,6 +58,8 @@ pub struct Session {
     base: usize,
     warnings: Vec<Error>,
     lineage: Lineage,
+    /// What the `CREATE VIEW`s just before have bound, so that each of a chain does not bind all the earlier ones again.
+    bound_views: BoundViews,
 }
 
 impl Session {
@@ -72,6 +74,7 @@ impl Session {
             base: 0,
             warnings: Vec::new(),
             lineage: Lineage::default(),
+            bound_views: BoundViews::new(),
         }
     }
 
@@ -82,6 +85,7 @@ impl Session {
 
     /// Does what `SET 'key' = 'value'` does.
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.bound_views.clear();
         self.settings.set(key, value)
     }
 
@@ -101,6 +105,9 @@ impl Session {
         self.warnings.clear();
         let outcome = on_deep_stack(|| {
             let command = syntax::parse(statement, self.base, &self.parameters)?;
+            if !matches!(command, Command::Ddl(Ddl::CreateView(_))) {
+                self.bound_views.clear();
+            }
             run(self, command)
         });
         let placed = |error: &Error| {

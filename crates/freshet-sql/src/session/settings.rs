@@ -117,9 +117,6 @@ const TUNING_FAMILIES: &str = "akka blob classloader cleanup-strategy client clu
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Each task is a thread, so a slip such as an extra digit must not be obeyed.
-const MAX_PARALLELISM: u32 = 4096;
-
 #[derive(Clone, Default)]
 pub struct Settings {
     pub values: BTreeMap<String, String>,
@@ -221,7 +218,7 @@ fn number<T: FromStr + PartialOrd + std::fmt::Display>(value: &str, least: T, mo
 
 /// Flink's -1 leaves it unset.
 fn parallelism(value: &str) -> Result<Option<u32>> {
-    (value.trim() != "-1").then(|| number(value, 1, MAX_PARALLELISM)).transpose()
+    (value.trim() != "-1").then(|| number(value, 1, freshet_plan::MAX_PARALLELISM)).transpose()
 }
 
 fn unless_zero(value: &str) -> Result<Option<Duration>> {

@@ -17,6 +17,7 @@ mod query;
 mod statement;
 mod tokens;
 mod types;
+mod typography;
 
 pub use dialect::unsupported;
 use freshet_data::{Error, Result};

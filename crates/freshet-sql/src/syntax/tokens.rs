@@ -119,6 +119,8 @@ const CONTEXTUAL: &[Keyword] = &[
     WITHIN,
 ];
 
+const MAX_NAME_BYTES: usize = 1024;
+
 const HINT_START: char = '\u{1}';
 const HINT_END: char = '\u{2}';
 
@@ -186,6 +188,18 @@ pub fn tokenize(dialect: &dyn Dialect, text: &str, origin: usize, parameters: &P
                     return Err(error.with_hint("put the hints in one comment, with commas between them"));
                 }
             }
+            Token::Word(word) if word.value.len() > MAX_NAME_BYTES => {
+                let message = format!("this name is longer than the limit of {MAX_NAME_BYTES} bytes");
+                return Err(Error::invalid(message).at(Span { start, end }));
+            }
+            // A script means the same with any line ends.
+            Token::SingleQuotedString(value) if text[start - origin..end - origin].contains('\r') => {
+                tokens.push(token_at(
+                    Token::SingleQuotedString(value.replace("\r\n", "\n").replace('\r', "\n")),
+                    start,
+                    end,
+                ));
+            }
             // The ends of two nested types.
             Token::ShiftRight => tokens.extend([start, start + 1].map(|at| token_at(Token::Gt, at, at + 1))),
             other => {
@@ -209,6 +223,13 @@ pub fn tokenize(dialect: &dyn Dialect, text: &str, origin: usize, parameters: &P
 
 /// The same number of bytes, with comments blanked and the ends of hints marked.
 fn without_comments(text: &str, origin: usize) -> Result<String> {
+    if text
+        .strip_prefix("```")
+        .is_some_and(|rest| rest.trim_start_matches(char::is_alphabetic).starts_with(['\r', '\n']))
+    {
+        let error = Error::invalid("a Markdown code fence is not SQL").at(Span { start: origin, end: origin + 3 });
+        return Err(error.with_hint("delete it, and the one at the end"));
+    }
     let mut clean = String::with_capacity(text.len());
     for (piece, Span { start, end }) in pieces(text) {
         let place = Span { start: origin + start, end: origin + start + 1 };
@@ -225,8 +246,8 @@ fn without_comments(text: &str, origin: usize) -> Result<String> {
                 let error = Error::invalid("double quotes have no meaning in Flink SQL").at(place);
                 return Err(error.with_hint("write text in 'single quotes', and names in `back quotes`"));
             }
-            Piece::Symbol if part.starts_with(|c: char| c.is_ascii_control()) => {
-                return Err(Error::invalid(format!("unexpected character {part:?}")).at(place));
+            Piece::Symbol if let Some(error) = part.chars().next().and_then(super::typography::refusal) => {
+                return Err(error.at(Span { end: origin + end, ..place }));
             }
             Piece::Quoted | Piece::Word | Piece::Symbol => clean.push_str(part),
         }

@@ -137,7 +137,7 @@ fn mistakes_in_settings() {
         ['table.exec.mini-batch.enabeld'] unknown setting "table.exec.mini-batch.enabeld" (hint: did you mean "table.exec.mini-batch.enabled"?)
         ['table.exec.state.ttl'] setting "table.exec.state.ttl": 'a while' is not a duration (hint: write a whole number and a unit, such as '500 ms', '10 s', '5 min', '2 h' or '1 d')
         ['execution.runtime-mode'] setting "execution.runtime-mode": 'fast' is not one of 'STREAMING', 'BATCH'
-        ['parallelism.default'] setting "parallelism.default": '0' is not a whole number from 1 to 4096
+        ['parallelism.default'] setting "parallelism.default": '0' is not a whole number from 1 to 256
         ['table.sql-dialect'] setting "table.sql-dialect" would change results, and is not supported (hint: leave it out, or set it to 'default')
         ['paralelism.default'] unknown setting "paralelism.default" (hint: did you mean "parallelism.default"?)
     "#]].assert_eq(&transcript(script));

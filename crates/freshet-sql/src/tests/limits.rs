@@ -73,3 +73,14 @@ fn what_would_expand_without_end_is_refused() {
     assert_eq!(refusal(&cube), "this makes more than 4096 grouping sets");
     assert!(split(&" ".repeat(MAX_SCRIPT_BYTES + 1)).is_err());
 }
+
+#[test]
+fn a_new_view_sees_what_has_changed_under_those_before_it() {
+    let chain = "CREATE VIEW a AS SELECT 1 AS x; CREATE VIEW b AS SELECT x FROM a; CREATE VIEW c AS SELECT x FROM b;";
+    for change in ["CREATE TEMPORARY VIEW a", "CREATE OR REPLACE VIEW a", "ALTER VIEW a"] {
+        assert_eq!(
+            width(&format!("{chain} {change} AS SELECT TRUE AS x; CREATE VIEW d AS SELECT NOT x FROM c; TABLE d")),
+            1
+        );
+    }
+}

@@ -1,7 +1,9 @@
-//! A file's bytes, decompressed, in stretches that end at a line break. Offsets count decompressed bytes.
+//! A file's bytes, decompressed and in UTF-8, in stretches that end at a line break. Offsets count those bytes.
 
 use std::io::{self, Read};
 
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use freshet_data::{Error, Result};
 
@@ -27,7 +29,8 @@ impl Compression {
 
 enum Bytes {
     Plain(Box<dyn Stream>),
-    Compressed(Box<dyn Read + Send>),
+    /// Decompressed or in another encoding, so that it can only be read in order.
+    Converted(Box<dyn Read + Send>),
 }
 
 /// A stream, and how far it has been read.
@@ -54,18 +57,22 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn open(store: &dyn Store, File { path, size, .. }: &File) -> Result<Self> {
+    pub fn open(store: &dyn Store, File { path, size, .. }: &File, charset: Option<&'static Encoding>) -> Result<Self> {
         let stream = store.stream(path, *size)?;
-        let stream = match Compression::of(path) {
-            None => Bytes::Plain(stream),
-            Some(Compression::Gzip) => Bytes::Compressed(Box::new(MultiGzDecoder::new(InOrder(stream, 0)))),
-            Some(Compression::Deflate) => Bytes::Compressed(Box::new(ZlibDecoder::new(InOrder(stream, 0)))),
+        let mut reader: Box<dyn Read + Send> = match Compression::of(path) {
+            None if charset.is_none() => return Ok(Self::new(path, Bytes::Plain(stream))),
+            None => Box::new(InOrder(stream, 0)),
+            Some(Compression::Gzip) => Box::new(MultiGzDecoder::new(InOrder(stream, 0))),
+            Some(Compression::Deflate) => Box::new(ZlibDecoder::new(InOrder(stream, 0))),
             Some(Compression::Unsupported) => {
                 return Err(Error::failed(format!("cannot read {path}: its compression is not supported"))
                     .with_hint("unpack it, or compress it with gzip"));
             }
         };
-        Ok(Self::new(path, stream))
+        if charset.is_some() {
+            reader = Box::new(DecodeReaderBytesBuilder::new().encoding(charset).bom_override(true).build(reader));
+        }
+        Ok(Self::new(path, Bytes::Converted(reader)))
     }
 
     fn new(path: &str, stream: Bytes) -> Self {
@@ -73,7 +80,7 @@ impl Input {
         Self { path, stream, buffer, start: 0, end: 0, offset: 0, limit: u64::MAX, ended: false }
     }
 
-    /// The same file from its start, to be read about `stretch` bytes at a time. `None` if it is compressed.
+    /// The same file from its start, to be read about `stretch` bytes at a time. `None` if it is converted.
     pub fn again(&self, stretch: u64) -> Option<Self> {
         let Bytes::Plain(stream) = &self.stream else { return None };
         Some(Self::new(&self.path, Bytes::Plain(stream.again(stretch))))
@@ -113,7 +120,7 @@ impl Input {
                         let count = ((room - self.end) as u64).min(self.limit.saturating_sub(from)) as usize;
                         if count == 0 { Ok(0) } else { stream.read_at(&mut self.buffer[self.end..][..count], from) }
                     }
-                    Bytes::Compressed(reader) => reader.read(&mut self.buffer[self.end..room]),
+                    Bytes::Converted(reader) => reader.read(&mut self.buffer[self.end..room]),
                 };
                 match read {
                     Ok(count) => (self.end, self.ended) = (self.end + count, count == 0),
@@ -143,7 +150,7 @@ impl Input {
         &self.buffer[self.start - count..self.start]
     }
 
-    /// Moves to `offset`, or to the end of a shorter file. A compressed one only moves forward.
+    /// Moves to `offset`, or to the end of a shorter file. A converted one only moves forward.
     pub fn skip_to(&mut self, offset: u64) -> Result<()> {
         if matches!(self.stream, Bytes::Plain(_)) {
             (self.start, self.end, self.offset, self.ended) = (0, 0, offset, false);

@@ -98,7 +98,7 @@ pub fn estimate_rows(table: &FileTable, store: &dyn Store, root: &str) -> Result
             let rows = container.count_rows(store.bytes(&largest.path, largest.size)?)?;
             rows as f64 / (largest.size * expansion(largest)) as f64
         }
-        None => Input::open(store, largest)?.sample_lines_per_byte()?,
+        None => Input::open(store, largest, table.charset)?.sample_lines_per_byte()?,
     };
     Ok((files.iter().map(|file| file.size * expansion(file)).sum::<u64>() as f64 * rows_per_byte).ceil() as u64)
 }

@@ -13,6 +13,7 @@ mod text;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use freshet_data::{Error, Result, TypeKind};
 use freshet_expr::Expr;
@@ -55,6 +56,8 @@ pub struct Scan {
     limit: Option<u64>,
     outputs: Vec<Output>,
     conditions: Vec<Condition>,
+    /// Whether it has warned that a file seems to be misread.
+    warned: AtomicBool,
 }
 
 enum Output {
@@ -122,8 +125,8 @@ impl FileSource {
                 filters.push(filter.remap(|column| fields[place(column)]));
             }
         }
-        let limit = wanted.limit;
-        Self(Arc::new(Scan { table, setting, store, root, decoded, filters, limit, outputs, conditions }))
+        let (limit, warned) = (wanted.limit, AtomicBool::new(false));
+        Self(Arc::new(Scan { table, setting, store, root, decoded, filters, limit, outputs, conditions, warned }))
     }
 
     fn is_changelog(&self) -> bool {
@@ -155,7 +158,8 @@ impl FileSource {
         if format.container().is_some() && order <= RowOrder::Shows {
             return Ok(wishes.into_iter().collect());
         }
-        let may_cut = order == RowOrder::Hidden && !wishes.is_empty() && Compression::of(&file.path).is_none();
+        let is_plain = Compression::of(&file.path).is_none() && self.0.table.charset.is_none();
+        let may_cut = order == RowOrder::Hidden && !wishes.is_empty() && is_plain;
         let Some(cutter) = format.lines().and_then(|lines| lines.cutter()).filter(|_| may_cut) else {
             return Ok(BTreeSet::new());
         };

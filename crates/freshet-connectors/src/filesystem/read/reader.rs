@@ -119,11 +119,12 @@ impl SplitReader for FileReader {
                     (Some(batch).filter(|batch| !batch.is_empty()), text.is_done())
                 }
                 Open::Blocks(blocks) => {
-                    let batch = blocks.read(max_rows);
-                    let batch = batch.map_err(|error| error.context(&self.position.parts[0].file.path))?;
+                    let (path, earlier) = (&self.position.parts[0].file.path, self.bad.len());
+                    let batch = blocks.sift(max_rows, &mut self.bad).map_err(|error| error.context(path))?;
+                    self.bad[earlier..].iter_mut().for_each(|bad| bad.position = format!("{path}, {}", bad.position));
                     self.position.mark = blocks.mark();
                     let done = batch.is_none();
-                    (batch, done)
+                    (batch.filter(|batch| !batch.is_empty()), done)
                 }
             };
             if done {

@@ -4,6 +4,7 @@
 //! whose earlier part has moved is refused.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use freshet_data::{ChangeBatch, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use super::ahead::{Ahead, MOST_THREADS, STRETCH_BYTES};
 use super::input::{Input, LineCounter};
 use super::{Part, Scan, changed};
 use crate::BadRecord;
-use crate::format::{BadLine, DecodedLines, Decoder};
+use crate::format::{BadInput, BadLine, DecodedLines, Decoder, Footer};
 
 const MAX_RECORD_BYTES: usize = 64 << 20;
 /// The input of a batch stays within this, so that it is still in the processor's cache when its columns are parsed.
@@ -70,7 +71,7 @@ pub struct TextFile {
 
 impl TextFile {
     pub fn open(scan: Arc<Scan>, part: Part, progress: Progress) -> Result<Self> {
-        let (mut input, decoder) = start(&scan, &part, Input::open(&*scan.store, &part.file)?)?;
+        let (mut input, decoder) = start(&scan, &part, Input::open(&*scan.store, &part.file, scan.table.charset)?)?;
         if let Some(range) = &part.range {
             // The cuts were found in the file as it was then.
             scan.unchanged_bytes(&part.file)?;
@@ -133,13 +134,29 @@ impl TextFile {
 
     fn decode(&mut self, max_rows: usize) -> Result<(ChangeBatch, Vec<Fault>)> {
         let (mut wanted, start) = (self.batch_bytes(max_rows), self.input.offset());
+        let is_first = self.progress.offset == 0 && self.part.bytes().start == 0;
+        let has_footer = self.part.bytes().end == self.part.file.size;
         loop {
             let (lines, last) = self.input.lines(wanted)?;
-            let DecodedLines { batch, mut length, mut bad } = self.decoder.decode(lines, last, max_rows)?;
+            let footer = self.decoder.footer(lines).filter(|_| has_footer);
+            let body = &lines[..footer.as_ref().map_or(lines.len(), |footer| footer.start)];
+            let DecodedLines { batch, mut length, mut bad } = self.decoder.decode(body, last, max_rows)?;
             if length == 0 && last && !lines.is_empty() {
-                let error = Error::failed("the file ends inside a record");
+                let (error, ignored) = match footer {
+                    Some(Footer { start: 0, error, ignored }) => (error, ignored),
+                    _ => (Some(Error::failed("the file ends inside a record")), false),
+                };
                 length = lines.len();
-                bad.push(BadLine { bytes: 0..length, offset: 0, error, ignored: false });
+                bad.extend(error.map(|error| BadLine { bytes: 0..length, offset: 0, error, ignored }));
+            } else if is_first
+                && length > 0
+                && bad.iter().all(|bad| bad.ignored)
+                && !self.scan.warned.load(Relaxed)
+                && let Some(BadInput { offset, error }) = self.decoder.doubt(body, last)
+            {
+                self.scan.warned.store(true, Relaxed);
+                let place = place(&self.scan, &self.part, &mut None, start + offset as u64);
+                tracing::warn!("table \"{}\": {place}: {error}", self.scan.table.name);
             }
             if length > 0 || last {
                 let faults = Fault::all(bad, lines, start);
@@ -157,9 +174,9 @@ fn start(scan: &Scan, part: &Part, mut input: Input) -> Result<(Input, Box<dyn D
     let mut decoder = scan.table.lines()?.decoder(&scan.decoded, &scan.setting)?;
     match input.bytes(3)? {
         [0xef, 0xbb, 0xbf, ..] => drop(input.consume(3)),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+        start if crate::utf8::is_utf16(start) => {
             return Err(Error::failed(format!("{} is in UTF-16, not UTF-8", part.file.path))
-                .with_hint("convert it, for example with iconv -f UTF-16 -t UTF-8"));
+                .with_hint("set 'source.charset' = 'UTF-16'"));
         }
         _ => {}
     }
@@ -190,7 +207,7 @@ fn more(scan: &Scan, part: &Part, input: &mut Input) -> Result<usize> {
 /// What messages call `offset`.
 fn place(scan: &Scan, Part { file, .. }: &Part, lines: &mut Option<LineCounter>, offset: u64) -> String {
     if lines.is_none() {
-        *lines = Input::open(&*scan.store, file).ok().map(LineCounter::new);
+        *lines = Input::open(&*scan.store, file, scan.table.charset).ok().map(LineCounter::new);
     }
     match lines.as_mut().map(|lines| lines.line_of(offset)) {
         Some(Ok(line)) => format!("{}, line {line}", file.path),

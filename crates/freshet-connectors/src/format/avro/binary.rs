@@ -9,6 +9,7 @@ const MAX_DEPTH: usize = 200;
 /// A value may take no bytes, so a few could stand for endless work. Input may hold this many for each byte and row.
 const VALUES_PER_BYTE: u64 = 32;
 
+#[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub rest: &'a [u8],
     /// How many more elements and fields may be visited.

@@ -14,11 +14,11 @@ use super::codec::{Codec, MAX_BLOCK_BYTES};
 use super::decode::{Resolver, Step};
 use super::schema::{self, Schema};
 use super::{Avro, Framing, record_type};
-use crate::Wanted;
 use crate::format::container::{self, output_error};
 use crate::format::convert::{distinct_keys, rows_of};
 use crate::format::{ByteSource, Container, ContainerReader, ContainerWriter, Mark, Output, excerpt};
 use crate::registry::Setting;
+use crate::{BadRecord, Wanted};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const MARKER_BYTES: usize = 16;
@@ -201,18 +201,21 @@ impl Reader {
         self.block = self.blocks.codec.decompress(stored).map_err(damaged)?;
         (self.left, self.allowance) = (rows, Input::new(&self.block).allowance);
         let done = std::mem::take(&mut self.mark.rows);
-        self.visit(done.min(rows), |schema, _, input| input.skip(schema, schema.root, 0))?;
+        self.visit(done.min(rows), |schema, _, input, _| input.skip(schema, schema.root, 0))?;
         Ok(true)
     }
 
-    /// Gives `row` the next `rows` rows of the open block. Returns the bytes that they took.
-    fn visit(&mut self, rows: u64, mut row: impl FnMut(&Schema, &Step, &mut Input<'_>) -> Result<()>) -> Result<usize> {
+    /// Gives `row` the next `rows` rows of the open block, each with its place. Returns the bytes that they took.
+    fn visit(
+        &mut self,
+        rows: u64,
+        mut row: impl FnMut(&Schema, &Step, &mut Input<'_>, Mark) -> Result<()>,
+    ) -> Result<usize> {
         let mut input = Input { rest: &self.block, allowance: self.allowance };
         for number in self.mark.rows..self.mark.rows + rows {
             input.start_row();
-            row(&self.blocks.schema, &self.step, &mut input).map_err(|error| {
-                error.context(format_args!("row {} of the block at byte {}", number + 1, self.mark.block))
-            })?;
+            let mark = Mark { rows: number, ..self.mark };
+            row(&self.blocks.schema, &self.step, &mut input, mark).map_err(|error| error.context(position(mark)))?;
         }
         let length = self.block.len() - input.rest.len();
         (self.allowance, self.left, self.mark.rows) = (input.allowance, self.left - rows, self.mark.rows + rows);
@@ -227,15 +230,31 @@ impl Reader {
     }
 }
 
+fn position(Mark { block, rows }: Mark) -> String {
+    format!("row {} of the block at byte {block}", rows + 1)
+}
+
 impl ContainerReader for Reader {
-    fn read(&mut self, max_rows: usize) -> Result<Option<ChangeBatch>> {
+    fn sift(&mut self, max_rows: usize, bad: &mut Vec<BadRecord>) -> Result<Option<ChangeBatch>> {
         let max_rows = max_rows.min(ChangeBatch::TARGET_ROWS);
         let (mut out, mut bytes) = (ColumnBuilder::new(&self.ty.layout(), max_rows), 0);
-        while out.len() < max_rows && bytes < BATCH_BYTES && (self.left > 0 || self.open_block()?) {
-            let rows = self.left.min((max_rows - out.len()) as u64);
-            bytes += self.visit(rows, |schema, step, input| step.read(schema, input, &mut out))?;
+        let mut visited = 0;
+        while visited < max_rows as u64 && bytes < BATCH_BYTES && (self.left > 0 || self.open_block()?) {
+            let rows = self.left.min(max_rows as u64 - visited);
+            visited += rows;
+            bytes += self.visit(rows, |schema, step, input, mark| {
+                let (start, good) = (*input, out.len());
+                let Err(error) = step.read(schema, input, &mut out) else { return Ok(()) };
+                // If the row's end can be found, the fault is only in its values.
+                *input = start;
+                input.skip(schema, schema.root, 0)?;
+                out.truncate(good);
+                let bytes = start.rest[..start.rest.len() - input.rest.len()].to_vec();
+                bad.push(BadRecord { position: position(mark), key: None, bytes, error, ignored: false });
+                Ok(())
+            })?;
         }
-        if out.is_empty() {
+        if visited == 0 {
             return Ok(None);
         }
         Ok(Some(rows_of(&distinct_keys(&out.finish()?, &self.ty.kind)?)))

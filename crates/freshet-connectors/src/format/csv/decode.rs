@@ -1,29 +1,27 @@
-//! CSV records to columns.
-//!
-//! A file's first row is a header if it holds exactly the names of the columns, in any case or order; it then says
-//! which cell is which. Blank lines are skipped.
+//! CSV records to columns. Blank lines are skipped.
 
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
-use freshet_data::{ChangeBatch, Column, Error, Result, TypeKind, column};
+use freshet_data::{ChangeBatch, Column, Result, TypeKind, column};
 use freshet_expr::Zone;
 use freshet_plan::TableColumn;
 
-use super::Csv;
 use super::tokenize::{Stop, Tokenizer, unescape};
-use crate::format::parse::{Parser, Texts, not_a};
+use super::{Csv, explain, frame};
+use crate::format::advice::not_a;
+use crate::format::lines::hidden_faults;
+use crate::format::parse::{Parser, Texts};
 use crate::format::records::{self, Sifted};
 use crate::format::{
-    BadInput, Cell, DecodedLines, DecodedMessages, Decoder, Faults, MessageDecoder, Records, excerpt, line_at, physical,
+    BadInput, Cell, DecodedLines, DecodedMessages, Decoder, Faults, Footer, MessageDecoder, Records, line_at, physical,
 };
 
+#[derive(Clone)]
 pub struct CsvDecoder {
     csv: Csv,
     /// The fields that are read.
     wanted: Vec<usize>,
-    /// For each field, its place in a row of this file.
-    places: Vec<usize>,
     parser: Parser,
-    /// Row after row, a cell for each field.
+    /// Row after row, the cells of each.
     cells: Vec<Cell>,
     joined: Vec<u8>,
 }
@@ -32,8 +30,7 @@ impl CsvDecoder {
     pub fn new(csv: Csv, columns: &[TableColumn], zone: &Zone) -> Self {
         Self {
             wanted: physical(columns).collect(),
-            places: (0..csv.fields.len()).collect(),
-            parser: Parser { lenient: csv.lenient, zone: zone.clone() },
+            parser: Parser::new(csv.lenient, zone.clone()).in_notation(csv.notation.clone()),
             cells: Vec::new(),
             joined: Vec::new(),
             csv,
@@ -61,7 +58,7 @@ impl CsvDecoder {
                 Err(Broken::Quote(stop)) => {
                     // A stray quote may have swallowed good lines, so only the first is given up.
                     tokenizer.skip_line(start);
-                    explain_quote(csv, input, start, &stop)
+                    explain::quote(csv, input, start, &stop)
                 }
                 Err(Broken::Row(fault)) => fault,
             };
@@ -73,10 +70,10 @@ impl CsvDecoder {
 
     /// The columns of the cells that have been found.
     fn parse(&mut self, input: &[u8], records: Records) -> Result<Sifted> {
-        let (csv, width, mut faults) = (&self.csv, self.csv.fields.len(), Faults::default());
+        let (csv, width, mut faults) = (&self.csv, self.csv.frame.width, Faults::default());
         let columns = self.wanted.iter().map(|&index| {
             let (field, first) = (&csv.fields[index], faults.0.len());
-            let mut texts = CellTexts::new(csv, input, &self.cells, width, self.places[index]);
+            let mut texts = CellTexts::new(csv, input, &self.cells, width, csv.frame.places[index]);
             let column = match &field.ty.kind {
                 kind @ (TypeKind::Array(_) | TypeKind::Row(_)) => {
                     nested(&mut self.parser, kind, &mut texts, &mut faults)
@@ -87,50 +84,29 @@ impl CsvDecoder {
             column
         });
         let batch = ChangeBatch::inserts(columns.collect::<Result<_>>()?, self.cells.len() / width);
-        for fault in &mut faults.0 {
-            let line = line_at(input, memchr::memrchr(b'\n', &input[..fault.offset]).map_or(0, |end| end + 1));
-            if let Some(hint) = header_hint(csv, line) {
-                fault.error = fault.error.clone().with_hint(hint);
-            }
-        }
+        faults.0.iter_mut().for_each(|fault| explain::value(csv, input, fault));
         records.sift(batch, self.wanted.iter().map(|&index| &csv.fields[index]), faults, csv.lenient)
     }
 }
 
 impl Decoder for CsvDecoder {
     fn header(&mut self, input: &[u8], last: bool) -> Option<usize> {
-        let width = self.csv.fields.len();
-        self.places = (0..width).collect();
-        // A broken first row is no header, and is reported when it is decoded.
-        let (length, records) = self.tokenize(input, last, 1);
-        if records.any_broken() && !self.csv.lenient {
-            return Some(0);
-        }
-        if self.cells.is_empty() {
-            return last.then_some(0);
-        }
-        let names: Vec<_> = (self.cells.iter())
-            .map(|cell| {
-                let mut name = cell.raw(input).unwrap_or_default().to_vec();
-                if cell.plain(input).is_none() {
-                    unescape(&self.csv, &name.clone(), &mut name);
-                }
-                String::from_utf8_lossy(&name).trim().to_owned()
-            })
-            .collect();
-        let mut places = vec![None; width];
-        // Exact matches go first, for columns whose names differ only in case.
-        for fold in [str::to_owned, str::to_lowercase] {
-            let names: Vec<_> = names.iter().map(|name| fold(name)).collect();
-            for (index, field) in self.csv.fields.iter().enumerate() {
-                let name = fold(&field.name);
-                let free = |place: &usize| names[*place] == name && !places.contains(&Some(*place));
-                places[index] = places[index].or((0..width).find(free));
-            }
-        }
-        let Some(places) = places.into_iter().collect() else { return Some(0) };
-        self.places = places;
+        let (length, frame) = frame::find(&self.csv, input, last)?;
+        self.csv.frame = frame;
         Some(length)
+    }
+
+    fn footer(&self, input: &[u8]) -> Option<Footer> {
+        frame::footer(&self.csv, input)
+    }
+
+    fn doubt(&mut self, input: &[u8], last: bool) -> Option<BadInput> {
+        let hidden = self.csv.lenient.then(|| {
+            let mut strict = self.clone();
+            (strict.csv.lenient, strict.csv.pad_short_rows, strict.parser.lenient) = (false, false, false);
+            hidden_faults(&mut strict, input, last)
+        });
+        hidden.flatten().or_else(|| frame::unused_header(&self.csv, input))
     }
 
     fn decode(&mut self, input: &[u8], last: bool, max_rows: usize) -> Result<DecodedLines> {
@@ -158,13 +134,13 @@ impl MessageDecoder for CsvDecoder {
                     }
                     Err(Broken::Row(fault)) if tokenizer.at <= end + 1 => fault,
                     Err(Broken::Quote(stop @ Stop::AfterQuote(offset))) if offset <= end => {
-                        explain_quote(csv, &input, line, &stop)
+                        explain::quote(csv, &input, line, &stop)
                     }
                     // The row ran on into the next message.
-                    _ => explain_quote(csv, &input, line, &Stop::Incomplete),
+                    _ => explain::quote(csv, &input, line, &Stop::Incomplete),
                 };
                 rows = earlier;
-                cells.truncate(rows * csv.fields.len());
+                cells.truncate(rows * csv.frame.width);
                 records.add_broken(start..end, fault);
                 tokenizer.go_to(end + 1);
                 continue 'messages;
@@ -186,13 +162,13 @@ enum Broken {
 /// Adds a cell for each field, and says so, unless the next record is blank or a comment.
 #[inline(always)]
 fn row(csv: &Csv, input: &[u8], tokenizer: &mut Tokenizer<'_>, cells: &mut Vec<Cell>) -> Result<bool, Broken> {
-    let (start, first, width) = (tokenizer.at, cells.len(), csv.fields.len());
+    let (start, first, width) = (tokenizer.at, cells.len(), csv.frame.width);
     if csv.comments && line_at(input, start).trim_ascii_start().starts_with(b"#") {
         tokenizer.skip_line(start);
         return Ok(false);
     }
     tokenizer.record(cells).map_err(Broken::Quote)?;
-    if cells.len() - first == width && width > 1 {
+    if cells.len() - first == width && width > 1 && tokenizer.at - start > csv.frame.empty_bytes {
         return Ok(true);
     }
     fit_row(csv, input, start, cells, first).map_err(Broken::Row)
@@ -200,54 +176,18 @@ fn row(csv: &Csv, input: &[u8], tokenizer: &mut Tokenizer<'_>, cells: &mut Vec<C
 
 /// Leaves the row at `start`, whose cells begin at `first`, with a cell for each field, or with none if it is blank.
 fn fit_row(csv: &Csv, input: &[u8], start: usize, cells: &mut Vec<Cell>, first: usize) -> Result<bool, BadInput> {
-    let (width, found) = (csv.fields.len(), cells.len() - first);
+    let (width, found) = (csv.frame.width, cells.len() - first);
     let blank = |cell: Cell| cell.plain(input).is_some_and(|text| text.trim_ascii().is_empty());
     let keep = match found {
-        1 if line_at(input, start).trim_ascii().is_empty() => false,
+        _ if (found == 1 || csv.frame.empty_bytes > 0) && frame::is_empty(csv, line_at(input, start)) => false,
         _ if found == width => true,
         _ if found < width && csv.pad_short_rows => true,
         _ if found > width && csv.extra_cells => true,
         _ if found == width + 1 && csv.trailing_delimiter && blank(cells[first + width]) => true,
-        _ => {
-            let line = line_at(input, start);
-            let cells = if found == 1 { "cell" } else { "cells" };
-            let error = Error::failed(format!("the row has {found} {cells}, not {width}: {}", excerpt(line)));
-            let hint = delimiter_hint(csv, line).filter(|_| found < width).or_else(|| header_hint(csv, line));
-            let hint = hint.unwrap_or_else(|| "declare a column for each cell".into());
-            return Err(BadInput { offset: start, error: error.with_hint(hint) });
-        }
+        _ => return Err(explain::width(csv, input, start, found)),
     };
     cells.resize(first + if keep { width } else { 0 }, Cell::ABSENT);
     Ok(keep)
-}
-
-#[cold]
-fn explain_quote(csv: &Csv, input: &[u8], start: usize, stop: &Stop) -> BadInput {
-    let (offset, problem) = match *stop {
-        Stop::Incomplete => (start, "a quote is never closed"),
-        Stop::AfterQuote(offset) => (offset, "text follows a closing quote"),
-    };
-    let error = Error::failed(format!("{problem} in {}", excerpt(line_at(input, start))));
-    let hint = delimiter_hint(csv, line_at(input, start))
-        .unwrap_or_else(|| "a quote inside a quoted cell is written twice; see also 'csv.escape-character'".into());
-    BadInput { offset, error: error.with_hint(hint) }
-}
-
-fn delimiter_hint(csv: &Csv, line: &[u8]) -> Option<String> {
-    let parts = |other: char| line.split(|&byte| char::from(byte) == other).count();
-    let other = [',', ';', '\t', '|']
-        .into_iter()
-        .find(|&other| !csv.delimiter.contains(other) && parts(other) >= csv.fields.len().max(2))?;
-    Some(format!("try 'csv.field-delimiter' = '{}'", other.escape_debug()))
-}
-
-fn header_hint(csv: &Csv, line: &[u8]) -> Option<String> {
-    let line = String::from_utf8_lossy(line).to_lowercase();
-    let cells: Vec<_> = line.split(&csv.delimiter).map(|cell| cell.trim().trim_matches('"')).collect();
-    let names: Vec<_> = csv.fields.iter().map(|field| field.name.as_str()).collect();
-    names.iter().any(|name| cells.contains(&name.to_lowercase().as_str())).then(|| {
-        format!("a header must be a file's first row, and hold exactly the names of the columns: {}", names.join(", "))
-    })
 }
 
 /// The cell at one place of every row.

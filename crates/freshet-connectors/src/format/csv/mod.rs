@@ -2,6 +2,8 @@
 
 mod decode;
 mod encode;
+mod explain;
+mod frame;
 mod tokenize;
 
 use std::sync::Arc;
@@ -9,7 +11,10 @@ use std::sync::Arc;
 use freshet_data::{ChangeBatch, Error, Field, Result, TypeKind};
 use freshet_plan::TableColumn;
 
+use self::frame::Frame;
+pub(super) use self::frame::loosely;
 use super::lines::after_line;
+use super::notation::{self, Notation};
 use super::{Cutter, Decoder, Encoded, Format, FormatSpec, Lines, MessageDecoder, MessageEncoder, Messages};
 use crate::options::{Options, Use, defaulted, optional};
 use crate::registry::Setting;
@@ -17,32 +22,52 @@ use crate::registry::Setting;
 pub const SPEC: FormatSpec = FormatSpec {
     name: "csv",
     carrier: None,
-    options: &[&[
-        defaulted("field-delimiter", ",", "The character between cells. `\\t` and `\\u0001` are understood."),
-        defaulted("quote-character", "\"", "The character that encloses a cell."),
-        defaulted("disable-quote-character", "false", "Never treat a character as a quote."),
-        optional("escape-character", "The character that makes the next one plain."),
-        optional("null-literal", "The text that stands for NULL."),
-        defaulted("array-element-delimiter", ";", "The text between the members of an `ARRAY` or a `ROW`."),
-        defaulted("allow-comments", "false", "Skip lines that start with `#`.").only(Use::Source),
-        defaulted("ignore-parse-errors", "false", "Read a bad or missing value as NULL, and skip a broken row.")
+    options: &[
+        &[
+            defaulted("field-delimiter", ",", "The character between cells. `\\t` and `\\u0001` are understood."),
+            defaulted("quote-character", "\"", "The character that encloses a cell."),
+            defaulted("disable-quote-character", "false", "Never treat a character as a quote."),
+            optional("escape-character", "The character that makes the next one plain."),
+            optional("null-literal", "The text that stands for NULL."),
+            defaulted("array-element-delimiter", ";", "The text between the members of an `ARRAY` or a `ROW`."),
+            defaulted("allow-comments", "false", "Skip lines that start with `#`.").only(Use::Source),
+            defaulted("ignore-parse-errors", "false", "Read a bad or missing value as NULL, and skip a broken row.")
+                .only(Use::Source),
+            optional("trim-spaces", "Drop the spaces around unquoted cells. By default, if a header has them too.")
+                .one_of(&["true", "false"])
+                .only(Use::Source),
+            defaulted("empty-string-as-null", "false", "Read an empty cell as NULL in text columns too.")
+                .only(Use::Source),
+            defaulted("allow-trailing-comma", "true", "Allow a delimiter after a row's last cell.").only(Use::Source),
+            defaulted("ignore-trailing-unmappable", "false", "Drop the cells past the table's last column.")
+                .only(Use::Source),
+            defaulted(
+                "fail-on-missing-columns",
+                "false",
+                "With `ignore-parse-errors`, skip a short row instead of padding it.",
+            )
             .only(Use::Source),
-        defaulted("trim-spaces", "false", "Drop the spaces around cells that are not quoted.").only(Use::Source),
-        defaulted("empty-string-as-null", "false", "Read an empty cell as NULL in text columns too.").only(Use::Source),
-        defaulted("allow-trailing-comma", "true", "Allow a delimiter after a row's last cell.").only(Use::Source),
-        defaulted("ignore-trailing-unmappable", "false", "Drop the cells past the table's last column.")
-            .only(Use::Source),
-        defaulted(
-            "fail-on-missing-columns",
-            "false",
-            "With `ignore-parse-errors`, skip a short row instead of padding it.",
-        )
-        .only(Use::Source),
-        defaulted("write-bigdecimal-in-scientific-notation", "true", "Write the decimal 100.00 as `1E+2`.")
-            .only(Use::Sink),
-    ]],
+            defaulted("write-bigdecimal-in-scientific-notation", "true", "Write the decimal 100.00 as `1E+2`.")
+                .only(Use::Sink),
+            defaulted(FIRST_LINES, "0", "So many lines at a file's start hold no rows. A header among them counts.")
+                .number()
+                .only(Use::Source),
+            optional(LAST_LINES, "The same at its end, not counting empty ones.").number().only(Use::Source),
+            defaulted("keep-empty-rows", "false", "Read a line of only delimiters as a row below a header too.")
+                .only(Use::Source),
+            defaulted(notation::DECIMAL, ".", "What is read as the decimal point: `.` or `,`.")
+                .one_of(&[".", ","])
+                .only(Use::Source),
+            optional(notation::THOUSANDS, "What is read between groups of digits: `,`, `.`, `'` or any space.")
+                .only(Use::Source),
+        ],
+        notation::PATTERNS,
+    ],
     configure,
 };
+
+const FIRST_LINES: &str = "skip-first-lines";
+const LAST_LINES: &str = "skip-last-lines";
 
 #[derive(Clone)]
 struct Csv {
@@ -55,12 +80,18 @@ struct Csv {
     element_delimiter: String,
     comments: bool,
     lenient: bool,
-    trim: bool,
+    trim: Option<bool>,
     empty_is_null: bool,
     trailing_delimiter: bool,
     extra_cells: bool,
     pad_short_rows: bool,
     plain_decimals: bool,
+    first_lines: usize,
+    last_lines: Option<usize>,
+    keep_empty_rows: bool,
+    notation: Arc<Notation>,
+    /// A decoder's own copy has that of its file.
+    frame: Frame,
 }
 
 fn configure(fields: &[Field], options: &Options<'_>) -> Result<Arc<dyn Format>> {
@@ -91,6 +122,11 @@ fn configure(fields: &[Field], options: &Options<'_>) -> Result<Arc<dyn Format>>
     let element_delimiter = options
         .parsed("array-element-delimiter", "at least one character", |text| (!text.is_empty()).then_some(text))?;
     let lenient = options.flag("ignore-parse-errors")?;
+    let trim = options
+        .is_set("trim-spaces")
+        .then(|| options.choice("trim-spaces", &[("true", true), ("false", false)]))
+        .transpose()?;
+    let lines = |name| options.number(name, "a number of lines up to 10000", |lines: &usize| *lines <= 10_000);
     Ok(Arc::new(Csv {
         fields: fields.to_vec(),
         delimiter,
@@ -100,12 +136,17 @@ fn configure(fields: &[Field], options: &Options<'_>) -> Result<Arc<dyn Format>>
         element_delimiter: element_delimiter.unwrap_or_default().to_owned(),
         comments: options.flag("allow-comments")?,
         lenient,
-        trim: options.flag("trim-spaces")?,
+        trim,
         empty_is_null: options.flag("empty-string-as-null")?,
         trailing_delimiter: options.flag("allow-trailing-comma")?,
         extra_cells: options.flag("ignore-trailing-unmappable")?,
         pad_short_rows: !options.flag("fail-on-missing-columns")? && lenient,
         plain_decimals: !options.flag("write-bigdecimal-in-scientific-notation")?,
+        first_lines: lines(FIRST_LINES)?.unwrap_or_default(),
+        last_lines: lines(LAST_LINES)?,
+        keep_empty_rows: options.flag("keep-empty-rows")?,
+        notation: Notation::with_numbers(options)?.into(),
+        frame: Frame::plain(fields.len(), trim == Some(true)),
     }))
 }
 
@@ -131,6 +172,14 @@ fn character(text: &str) -> Option<char> {
 }
 
 impl Format for Csv {
+    fn writable(&self) -> Result<()> {
+        match (self.first_lines, self.last_lines) {
+            (1.., _) => Err(self.notation.only_for_reading(FIRST_LINES)),
+            (_, Some(1..)) => Err(self.notation.only_for_reading(LAST_LINES)),
+            _ => self.notation.writable(),
+        }
+    }
+
     fn lines(&self) -> Option<&dyn Lines> {
         Some(self)
     }
@@ -161,6 +210,7 @@ impl Messages for Csv {
     }
 
     fn encoder(&self, _subject: Option<&str>, _setting: &Setting) -> Result<Box<dyn MessageEncoder>> {
+        self.writable()?;
         Ok(Box::new(self.clone()))
     }
 }

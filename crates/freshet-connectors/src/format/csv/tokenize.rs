@@ -32,7 +32,7 @@ impl<'a> Tokenizer<'a> {
     pub fn new(csv: &'a Csv, input: &'a [u8]) -> Self {
         let first = csv.delimiter.as_bytes()[0];
         let needles = [first, b'\n', b'\r', csv.quote.unwrap_or(first), csv.escape.unwrap_or(first)].map(u8x16::splat);
-        let plain_delimiter = if csv.delimiter.len() == 1 && !csv.trim { first.into() } else { u16::MAX };
+        let plain_delimiter = if csv.delimiter.len() == 1 && !csv.frame.trim { first.into() } else { u16::MAX };
         let mut tokenizer = Self { csv, input, plain_delimiter, needles, marks: 0, base: 0, at: 0 };
         tokenizer.marks = tokenizer.block(0);
         tokenizer
@@ -86,7 +86,7 @@ impl<'a> Tokenizer<'a> {
 
     /// The cell at `start`, whose first mark is `mark`, and whether it is the last of its record.
     fn other_cell(&mut self, mut start: usize, mut mark: usize) -> Result<(Cell, bool), Stop> {
-        if self.csv.trim {
+        if self.csv.frame.trim {
             start += self.input[start..mark].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
         }
         if mark == start && Some(self.input[mark]) == self.csv.quote {
@@ -95,7 +95,8 @@ impl<'a> Tokenizer<'a> {
         let mut escaped = false;
         loop {
             if let Some(last) = self.end_of_cell(mark) {
-                let end = if self.csv.trim { start + self.input[start..mark].trim_ascii_end().len() } else { mark };
+                let end =
+                    if self.csv.frame.trim { start + self.input[start..mark].trim_ascii_end().len() } else { mark };
                 return Ok((if escaped { Cell::escaped(start, end) } else { Cell::new(start, end) }, last));
             }
             if Some(self.input[mark]) == self.csv.escape {

@@ -320,7 +320,7 @@ impl Changes<'_> {
                 scan::elements(self.input, open, |at| {
                     let cell = scan::value(self.input, at)?;
                     self.tape.cells.push(cell);
-                    Ok(cell.end())
+                    Ok::<_, Fault>(cell.end())
                 })?;
             }
             Ok::<_, Fault>(first..self.tape.cells.len())

@@ -9,7 +9,8 @@ use freshet_data::{Column, Error, Result, TypeKind, column};
 
 use super::object::{ObjectReader, slots};
 use super::scan;
-use crate::format::parse::{Parser, Texts, not_a};
+use crate::format::advice::not_a;
+use crate::format::parse::{Parser, Texts};
 use crate::format::{Cell, Faults};
 
 /// One slot of each of some rows.

@@ -7,15 +7,16 @@ use freshet_data::{ChangeBatch, ChangeKind, Error, Field, Result, TypeKind};
 use freshet_expr::Zone;
 use freshet_plan::TableColumn;
 
-use super::Json;
 use super::changes::{ChangeReader, Metadata};
 use super::columns::{ColumnReader, Values};
 use super::object::{ObjectReader, slots};
 use super::scan::{self, Scan, Syntax};
+use super::{Json, explain};
+use crate::format::lines::hidden_faults;
 use crate::format::parse::Parser;
 use crate::format::records::{self, Sifted};
 use crate::format::{
-    BadInput, Cell, DecodedLines, DecodedMessages, Decoder, Faults, MessageDecoder, Records, excerpt, line_at, physical,
+    BadInput, Cell, DecodedLines, DecodedMessages, Decoder, Faults, MessageDecoder, Records, line_at, physical,
 };
 
 /// The cells of the records read so far, and the rows among them.
@@ -58,6 +59,8 @@ enum Origin {
 }
 
 pub struct JsonDecoder {
+    /// All of the table's.
+    fields: Vec<Field>,
     outputs: Vec<(Field, Origin)>,
     row: ObjectReader,
     changes: Option<ChangeReader>,
@@ -80,13 +83,14 @@ impl JsonDecoder {
             }
         });
         Ok(Self {
+            fields: json.fields.clone(),
             outputs: outputs
                 .collect::<Option<_>>()
                 .ok_or_else(|| Error::internal("the format has no such metadata"))?,
             row: ObjectReader::new(&row),
             changes,
             columns: ColumnReader {
-                parser: Parser { lenient: json.lenient, zone: zone.clone() },
+                parser: Parser::new(json.lenient, zone.clone()).in_notation(json.notation.clone()),
                 fail_on_missing: json.fail_on_missing,
                 faults: Faults::default(),
             },
@@ -99,7 +103,8 @@ impl JsonDecoder {
     #[inline]
     fn record(&mut self, input: &[u8], at: usize) -> Result<usize, Fault> {
         if let Some(changes) = &mut self.changes {
-            return changes.record(input, at, &mut self.row, &mut self.tape);
+            let mut change = |at| changes.record(input, at, &mut self.row, &mut self.tape);
+            return if input[at] == b'[' { scan::elements(input, at, change) } else { change(at) };
         }
         let mut object = |at| -> Scan<usize> {
             if scan::byte(input, at) != b'{' {
@@ -150,6 +155,16 @@ impl JsonDecoder {
 }
 
 impl Decoder for JsonDecoder {
+    fn doubt(&mut self, input: &[u8], last: bool) -> Option<BadInput> {
+        let first = self.tape.rows.first().map(|&slot| self.tape.cells[slot as usize]);
+        first.and_then(|row| explain::unmatched_keys(&self.fields, input, row)).or_else(|| {
+            std::mem::take(&mut self.columns.parser.lenient).then_some(())?;
+            let hidden = hidden_faults(self, input, last);
+            self.columns.parser.lenient = true;
+            hidden
+        })
+    }
+
     fn decode(&mut self, input: &[u8], last: bool, max_rows: usize) -> Result<DecodedLines> {
         self.tape.truncate(0, 0);
         let (mut at, mut records) = (scan::skip_space(input, 0), Records::default());
@@ -165,7 +180,7 @@ impl Decoder for JsonDecoder {
                     let line = at + line_at(input, at).len();
                     let (end, fault) = match fault {
                         Fault::Syntax(syntax) if syntax.at >= input.len() && !last => break,
-                        Fault::Syntax(syntax) => (line, explain(input, at, &syntax)),
+                        Fault::Syntax(syntax) => (line, explain::syntax(input, at, &syntax)),
                         Fault::Record(error) => {
                             (scan::value(input, at).map_or(line, Cell::end), BadInput { offset: at, error })
                         }
@@ -195,7 +210,7 @@ impl MessageDecoder for JsonDecoder {
                 Err(fault) => {
                     self.tape.truncate(cells, rows);
                     let fault = match fault {
-                        Fault::Syntax(syntax) => explain(&input[..=end], at, &syntax),
+                        Fault::Syntax(syntax) => explain::syntax(&input[..=end], at, &syntax),
                         Fault::Record(error) => BadInput { offset: at, error },
                     };
                     records.add_broken(at..end, fault);
@@ -221,20 +236,4 @@ pub fn between_records(bytes: &[u8]) -> Option<usize> {
             return Some(feed + 1);
         }
     }
-}
-
-fn explain(input: &[u8], record: usize, syntax: &Syntax) -> BadInput {
-    let (at, expected) = (syntax.at.min(input.len()), syntax.expected);
-    // A line that was cut short is noticed on the next one, but the fault is its own.
-    let end = record + input[record..at].trim_ascii_end().len();
-    let cut_short = end > record
-        && matches!(scan::byte(input, at), 0 | b'{' | b'\n')
-        && input[end..].iter().take(at + 1 - end).any(|&byte| byte == b'\n');
-    let (offset, message) = if cut_short {
-        let line = line_at(input, record + memchr::memrchr(b'\n', &input[record..end]).map_or(0, |feed| feed + 1));
-        (end, format!("not valid JSON: expected {expected} at the end of {}", excerpt(line)))
-    } else {
-        (at, format!("not valid JSON: expected {expected} at {}", excerpt(line_at(input, at))))
-    };
-    BadInput { offset, error: Error::failed(message) }
 }

@@ -4,6 +4,7 @@ mod changes;
 mod columns;
 mod decode;
 mod encode;
+mod explain;
 mod object;
 mod scan;
 
@@ -15,6 +16,7 @@ use freshet_plan::{Changelog, TableColumn};
 use self::changes::Envelope;
 pub use self::encode::write_json_rows;
 use self::encode::{JsonWriter, NullKeys};
+use super::notation::{self, Notation};
 use super::render::Spelling;
 use super::{Cutter, Decoder, Encoded, Format, FormatSpec, Lines, MessageDecoder, MessageEncoder, Messages};
 use crate::options::{OptionSpec, Options, Use, defaulted, ignored, optional};
@@ -42,6 +44,7 @@ pub const SPEC: FormatSpec = FormatSpec {
     name: "json",
     carrier: None,
     options: &[
+        notation::PATTERNS,
         SHARED,
         &[
             defaulted(
@@ -60,6 +63,7 @@ pub const DEBEZIUM: FormatSpec = FormatSpec {
     name: "debezium-json",
     carrier: None,
     options: &[
+        notation::PATTERNS,
         SHARED,
         &[defaulted("schema-include", "false", "Records that are read have a `schema` and a `payload`.")
             .only(Use::Source)],
@@ -73,6 +77,7 @@ pub const CANAL: FormatSpec = FormatSpec {
     name: "canal-json",
     carrier: None,
     options: &[
+        notation::PATTERNS,
         SHARED,
         &[
             optional("database.include", "Read only records whose whole `database` matches this regular expression.")
@@ -89,14 +94,14 @@ pub const CANAL: FormatSpec = FormatSpec {
 pub const MAXWELL: FormatSpec = FormatSpec {
     name: "maxwell-json",
     carrier: None,
-    options: &[SHARED],
+    options: &[notation::PATTERNS, SHARED],
     configure: |fields, options| configure(fields, options, Some(Envelope::Maxwell)),
 };
 
 pub const OGG: FormatSpec = FormatSpec {
     name: "ogg-json",
     carrier: None,
-    options: &[SHARED],
+    options: &[notation::PATTERNS, SHARED],
     configure: |fields, options| configure(fields, options, Some(Envelope::Ogg)),
 };
 
@@ -106,6 +111,7 @@ struct Json {
     envelope: Option<Envelope>,
     lenient: bool,
     fail_on_missing: bool,
+    notation: Arc<Notation>,
     writer: JsonWriter,
 }
 
@@ -129,7 +135,8 @@ fn configure(fields: &[Field], options: &Options<'_>, envelope: Option<Envelope>
         null_keys: options.choice("map-null-key.mode", &null_keys)?.clone(),
         omit_nulls: options.flag("encode.ignore-null-fields")?,
     };
-    Ok(Arc::new(Json { fields: fields.to_vec(), envelope, lenient, fail_on_missing, writer }))
+    let notation = Notation::new(options)?.into();
+    Ok(Arc::new(Json { fields: fields.to_vec(), envelope, lenient, fail_on_missing, notation, writer }))
 }
 
 fn fits(kind: &TypeKind) -> bool {
@@ -153,6 +160,10 @@ impl Format for Json {
             .flat_map(Envelope::metadata)
             .map(|metadata| (metadata.key, metadata.kind().nullable()))
             .collect()
+    }
+
+    fn writable(&self) -> Result<()> {
+        self.notation.writable()
     }
 
     fn lines(&self) -> Option<&dyn Lines> {
@@ -184,6 +195,7 @@ impl Messages for Json {
     }
 
     fn encoder(&self, _subject: Option<&str>, _setting: &Setting) -> Result<Box<dyn MessageEncoder>> {
+        self.writable()?;
         Ok(Box::new(self.clone()))
     }
 }

@@ -167,7 +167,11 @@ pub fn members(input: &[u8], open: usize, mut member: impl FnMut(Cell, usize) ->
 }
 
 /// Like [`members`], for the array at `open`.
-pub fn elements(input: &[u8], open: usize, mut element: impl FnMut(usize) -> Scan<usize>) -> Scan<usize> {
+pub fn elements<E: From<Syntax>>(
+    input: &[u8],
+    open: usize,
+    mut element: impl FnMut(usize) -> Result<usize, E>,
+) -> Result<usize, E> {
     let mut at = skip_space(input, open + 1);
     if byte(input, at) == b']' {
         return Ok(at + 1);
@@ -177,7 +181,7 @@ pub fn elements(input: &[u8], open: usize, mut element: impl FnMut(usize) -> Sca
         match byte(input, at) {
             b',' => at = skip_space(input, at + 1),
             b']' => return Ok(at + 1),
-            _ => return Err(Syntax { at, expected: "a comma or ]" }),
+            _ => return Err(Syntax { at, expected: "a comma or ]" }.into()),
         }
     }
 }

@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow_array::new_empty_array;
+use arrow_array::{RecordBatch, UInt32Array, new_empty_array};
+use arrow_cast::display::array_value_to_string;
+use arrow_select::take::take_record_batch;
 use freshet_data::{ChangeBatch, Error, Field, Result, column};
 use freshet_expr::Zone;
 use parquet::arrow::ProjectionMask;
@@ -21,11 +23,11 @@ use super::chunks::Chunks;
 use super::conform::{conform, find, select_members};
 use super::prune::Statistics;
 use super::{Parquet, claims, schema};
-use crate::Wanted;
 use crate::format::convert::in_column;
 use crate::format::{ByteSource, ContainerReader, Mark, container, physical};
 use crate::predicate::Predicate;
 use crate::registry::Setting;
+use crate::{BadRecord, Wanted};
 
 /// One read of this much of a file's end usually has the whole footer.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -85,8 +87,8 @@ pub struct Reader {
     groups: VecDeque<(u64, usize)>,
     /// The first of those, once it is open.
     open: Option<(ParquetRecordBatchReader, Chunks)>,
-    /// Rows that have been decoded and not yet taken.
-    rest: ChangeBatch,
+    /// Rows that have been decoded and not yet taken: runs of good ones, and single bad ones with their values as text.
+    rest: VecDeque<Result<ChangeBatch, (Error, String)>>,
     mark: Mark,
 }
 
@@ -136,7 +138,7 @@ impl Reader {
             memory: setting.room.memory / 2,
             groups: groups.into(),
             open: None,
-            rest: ChangeBatch::inserts(Vec::new(), 0),
+            rest: VecDeque::new(),
             mark,
         })
     }
@@ -163,7 +165,7 @@ impl Reader {
     }
 
     /// The rows after the mark.
-    fn decode(&mut self) -> Result<Option<ChangeBatch>> {
+    fn decode(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(&(start, index)) = self.groups.front() {
             if self.mark.block != start {
                 self.mark = Mark { block: start, rows: 0 };
@@ -181,29 +183,60 @@ impl Reader {
                 reader.next().transpose().map_err(|error| chunks.failure().unwrap_or_else(|| damaged(error)))?;
             let batch = (batch.filter(|batch| (1..=left).contains(&(batch.num_rows() as u64))))
                 .ok_or_else(|| damaged("a row group does not have the rows that it claims"))?;
-            let columns = self.fields.iter().map(|Field { name, ty }| {
-                match find(batch.schema_ref().fields(), &self.all_fields, name) {
-                    Some(place) => conform(batch.column(place), &ty.kind, &mut self.zone).map_err(in_column(name)),
-                    None => Ok(column::nulls(&ty.layout(), batch.num_rows())),
-                }
-            });
-            return container::checked(&self.fields, columns.collect::<Result<_>>()?, batch.num_rows()).map(Some);
+            return Ok(Some(batch));
         }
         Ok(None)
+    }
+
+    /// Adds the rows to `rest`. Columns are converted whole, so a bad row is found by halving.
+    fn convert(&mut self, batch: &RecordBatch) -> Result<()> {
+        let rows = batch.num_rows();
+        let columns = self.fields.iter().map(|Field { name, ty }| {
+            match find(batch.schema_ref().fields(), &self.all_fields, name) {
+                Some(place) => conform(batch.column(place), &ty.kind, &mut self.zone).map_err(in_column(name)),
+                None => Ok(column::nulls(&ty.layout(), rows)),
+            }
+        });
+        match columns.collect::<Result<_>>().and_then(|columns| container::checked(&self.fields, columns, rows)) {
+            Ok(good) => self.rest.push_back(Ok(good)),
+            Err(error) if rows == 1 => {
+                let values = batch.columns().iter().map(|column| array_value_to_string(column, 0).unwrap_or_default());
+                self.rest.push_back(Err((error, values.collect::<Vec<_>>().join(", "))));
+            }
+            Err(error) if batch.num_columns() == 0 => return Err(error),
+            // A slice of a list would keep the elements of all the rows.
+            Err(_) => {
+                for half in [0..rows as u32 / 2, rows as u32 / 2..rows as u32] {
+                    self.convert(&take_record_batch(batch, &UInt32Array::from_iter_values(half)).map_err(damaged)?)?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 impl ContainerReader for Reader {
-    fn read(&mut self, max_rows: usize) -> Result<Option<ChangeBatch>> {
+    fn sift(&mut self, max_rows: usize, bad: &mut Vec<BadRecord>) -> Result<Option<ChangeBatch>> {
         if self.rest.is_empty() {
-            let Some(batch) = guarded(|| self.decode())? else { return Ok(None) };
-            self.rest = batch;
+            guarded(|| self.decode()?.map_or(Ok(()), |batch| self.convert(&batch)))?;
         }
-        let rows = self.rest.len().min(max_rows);
-        let batch = self.rest.slice(0, rows);
-        self.rest = self.rest.slice(rows, self.rest.len() - rows);
-        self.mark.rows += rows as u64;
-        Ok(Some(batch))
+        match self.rest.pop_front() {
+            None => Ok(None),
+            Some(Ok(good)) => {
+                let rows = good.len().min(max_rows);
+                if rows < good.len() {
+                    self.rest.push_front(Ok(good.slice(rows, good.len() - rows)));
+                }
+                self.mark.rows += rows as u64;
+                Ok(Some(good.slice(0, rows)))
+            }
+            Some(Err((error, values))) => {
+                self.mark.rows += 1;
+                let position = format!("row {} of the row group at byte {}", self.mark.rows, self.mark.block);
+                bad.push(BadRecord { position, key: None, bytes: values.into(), error, ignored: false });
+                Ok(Some(ChangeBatch::inserts(Vec::new(), 0)))
+            }
+        }
     }
 
     fn mark(&self) -> Mark {

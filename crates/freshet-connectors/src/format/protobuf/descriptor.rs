@@ -9,6 +9,7 @@ use protox::Compiler;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use crate::PathPolicy;
+use crate::utf8::is_utf16;
 
 /// The parser goes down the stack for each level.
 const MAX_NESTING: usize = 100;
@@ -47,7 +48,12 @@ impl FileResolver for Folders {
         for folder in &self.folders {
             let path = self.paths.check(&folder.join(name)).map_err(protox::Error::new)?;
             if path.exists() {
-                let source = String::from_utf8_lossy(&self.paths.read(&path).map_err(protox::Error::new)?).into_owned();
+                let bytes = self.paths.read(&path).map_err(protox::Error::new)?;
+                if is_utf16(&bytes) {
+                    return Err(protox::Error::new(format!("{name} is in UTF-16; save it as UTF-8")));
+                }
+                // As for protoc, comments may be in any encoding. To the parser only a line feed ends one.
+                let source = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
                 if nesting(&source) > MAX_NESTING {
                     return Err(protox::Error::new(format!("{name} nests more than {MAX_NESTING} deep")));
                 }

@@ -168,3 +168,37 @@ fn columns_go_by_name_and_types_must_fit() {
         );
     }
 }
+
+#[test]
+fn a_bad_value_costs_its_own_row_wherever_reading_resumes() {
+    for format in ["parquet", "avro"] {
+        let writer = Subject::new(format, &[("n", INT), ("m", map(array(INT))), ("s", TEXT)], &[]);
+        let json = |n| match n % 7 {
+            0 => format!(r#"{{"n":{n},"m":{{"k":[1,300]}},"s":"x"}}"#),
+            4 => format!(r#"{{"n":{n},"m":{{"k":[1]}}}}"#),
+            _ => format!(r#"{{"n":{n},"m":{{"k":[{n}]}},"s":"x"}}"#),
+        };
+        let rows: Vec<_> = (0..30).map(json).collect();
+        let rows = writer.rows(&Vec::from_iter(rows.iter().map(String::as_str)));
+        let file = writer.write(&[rows.slice(0, 15), rows.slice(15, 15)]).unwrap();
+        let mut narrow = fields(&[("n", INT), ("m", map(array(TypeKind::TinyInt))), ("s", TEXT)]);
+        narrow[2].ty.nullable = false;
+        let subject = Subject::of(format, narrow, &[]).unwrap();
+        let (columns, expected) = (subject.columns(), (0..30).filter(|n| ![0, 4].contains(&(n % 7))));
+        for most in [1, 4, 100] {
+            let (mut mark, mut good, mut bad) = (Mark::default(), Vec::new(), Vec::new());
+            loop {
+                let wanted = Wanted { columns: &columns, ..Wanted::default() };
+                let reader = subject.container().reader(file.clone(), 0..file.size(), mark, wanted, &subject.setting);
+                let mut reader = reader.unwrap();
+                let Some(batch) = reader.sift(most, &mut bad).unwrap() else { break };
+                good.extend(subject.show(&batch));
+                mark = reader.mark();
+            }
+            assert_eq!(good, Vec::from_iter(expected.clone().map(|n| format!("{n}|{{k=[{n}]}}|x"))));
+            assert_eq!(bad.len(), 9);
+            assert!(bad[1].position.starts_with("row 5 of the") && bad[1].error.message().contains("NOT NULL"));
+            assert!(bad[2].error.message().contains("300 does not fit") && !bad[2].bytes.is_empty());
+        }
+    }
+}

@@ -77,6 +77,7 @@ fn schema_files_are_bounded_and_kept_to_allowed_folders() {
     let (source, both) =
         ("import \"common/money.proto\"; message Thing { int32 n = 1; }", [folder.path(), Path::new(PROTOS)]);
     open(source, &both).unwrap();
+    open(&format!("// Old line ends\r{source}"), &both).unwrap();
     assert_fails(open(source, &both[..1]), "outside the folders that jobs may use");
     assert_fails(open(source, &both[1..]), "outside the folders that jobs may use");
     assert_fails(open("message Thing { int32 n 1; }", &both), "thing.proto:2:");

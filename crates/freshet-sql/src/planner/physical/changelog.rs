@@ -3,6 +3,8 @@
 //! An upsert key is unique, and its changes are known to arrive in order. An exchange keeps that order only if the key
 //! holds every column that rows are divided by: otherwise two versions of a row can take different paths.
 
+use std::collections::HashMap;
+
 use freshet_expr::Expr;
 use freshet_plan::{Changelog, JoinKind, Matching, Operator, RankFunction, Source, TableColumn};
 
@@ -164,14 +166,25 @@ pub fn primary_key(source: &Source) -> Option<Vec<usize>> {
 
 /// Where a projection has the columns of `key`, if it has them all.
 pub fn key_through(key: &[usize], projections: &[Expr]) -> Option<Vec<usize>> {
-    key.iter().map(|&column| projections.iter().position(|expr| copied_column(expr) == Some(column))).collect()
+    places(key, projections.iter().map(copied_column))
 }
 
 /// Where `output` has the columns of `key`, if it has them all.
 pub fn positions(key: &[usize], output: &[usize]) -> Option<Vec<usize>> {
-    key.iter().map(|column| output.iter().position(|other| other == column)).collect()
+    places(key, output.iter().copied().map(Some))
+}
+
+/// The first place of each column of `key`.
+fn places(key: &[usize], output: impl Iterator<Item = Option<usize>>) -> Option<Vec<usize>> {
+    let mut first: HashMap<_, _> = key.iter().map(|&column| (column, None)).collect();
+    for (place, column) in output.enumerate() {
+        if let Some(found) = column.and_then(|column| first.get_mut(&column)) {
+            found.get_or_insert(place);
+        }
+    }
+    key.iter().map(|column| first[column]).collect()
 }
 
 pub fn is_subset(part: &[usize], whole: &[usize]) -> bool {
-    part.iter().all(|column| whole.contains(column))
+    positions(part, whole).is_some()
 }
