@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 mod databases;
 mod differential;
+mod doctor;
 mod examples;
 mod functions;
 mod inputs;

@@ -1,88 +1,15 @@
 //! The `http` connector, against a server that each test runs.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::collections::BTreeSet;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{NESTED, SCALARS, assert_fails, certify, free_port, numbers, run, serve, typed};
+use crate::support::service::{Request, Service, last, ok, status};
 use crate::support::{start_script, wait_until};
-
-#[derive(Clone, Debug)]
-struct Request {
-    /// The method and the target.
-    line: String,
-    headers: BTreeMap<String, String>,
-    body: String,
-    time: Instant,
-}
-
-struct Service {
-    url: String,
-    requests: Arc<Mutex<Vec<Request>>>,
-}
-
-impl Service {
-    /// `answer` sees all requests so far, and gives the last one a status, with any further lines of headers, and a body.
-    fn new(answer: impl Fn(&[Request]) -> (String, String) + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let service = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let requests = service.requests.clone();
-        std::thread::spawn(move || {
-            let mut unanswered = Vec::new();
-            for mut stream in listener.incoming().flatten() {
-                let mut reader = BufReader::new(&stream);
-                let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-                let Some(line) = lines.next().map(|line| line.replace(" HTTP/1.1", "")) else { continue };
-                let header = |line: String| line.split_once(": ").map(|(name, value)| (name.into(), value.into()));
-                let headers: BTreeMap<String, String> = lines.filter_map(header).collect();
-                let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
-                let body = std::io::read_to_string(reader.take(length)).unwrap_or_default();
-                let mut requests = requests.lock().unwrap();
-                requests.push(Request { line, headers, body, time: Instant::now() });
-                match answer(&requests) {
-                    (status, _) if status.is_empty() => unanswered.push(stream),
-                    (status, body) => {
-                        let length = body.len();
-                        drop(write!(
-                            stream,
-                            "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
-                        ));
-                    }
-                }
-            }
-        });
-        service
-    }
-
-    fn requests(&self) -> Vec<Request> {
-        self.requests.lock().unwrap().clone()
-    }
-
-    /// A table named `service`.
-    fn table(&self, columns: &str, path: &str, options: &str) -> String {
-        let url = &self.url;
-        format!(
-            "CREATE TABLE service ({columns}) WITH ('connector' = 'http', 'url' = '{url}{path}', 'format' = 'json' {options});"
-        )
-    }
-}
-
-fn ok(body: impl ToString) -> (String, String) {
-    ("200 OK".into(), body.to_string())
-}
-
-fn status(status: &str) -> (String, String) {
-    (status.into(), String::new())
-}
-
-fn last(requests: &[Request]) -> &Request {
-    &requests[requests.len() - 1]
-}
 
 fn posted(request: &Request) -> Vec<Value> {
     serde_json::from_str(&request.body).unwrap()

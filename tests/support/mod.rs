@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod database;
 pub mod minio;
 mod process;
+pub mod service;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -35,6 +35,7 @@ mod source;
 mod utf8;
 
 pub use format::write_json_rows;
+pub use http::client::describe as describe_http_error;
 pub use lookup::{Access, Fetcher, Fetching, Found, Load, PartialCache, Reload};
 pub use options::{Carrier, Kind, OptionSpec, Use, parse_size};
 pub use pasted::paste;

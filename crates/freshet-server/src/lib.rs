@@ -9,6 +9,7 @@ mod catalog;
 mod connectors;
 mod console;
 mod cross_site;
+mod doctor;
 mod editing;
 mod guard;
 mod jobs;
@@ -86,6 +87,7 @@ fn api() -> Routes {
         connectors::routes(),
         editing::routes(),
         catalog::routes(),
+        doctor::routes(),
         jobs::routes(),
         lineage::routes(),
         logs::routes(),

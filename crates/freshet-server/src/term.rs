@@ -15,6 +15,7 @@ use crate::Server;
 use crate::access::Grants;
 use crate::audit::Audit;
 use crate::catalog::Listed;
+use crate::doctor::{self, Doctor};
 use crate::lineage::Lineages;
 use crate::notebooks::Notebooks;
 use crate::planner::Planner;
@@ -34,6 +35,7 @@ pub struct State {
     pub grants: Grants,
     pub audit: Audit,
     pub notebooks: Notebooks,
+    pub doctor: Doctor,
 }
 
 impl Term {
@@ -41,8 +43,18 @@ impl Term {
     async fn open(server: &Server, leader: Arc<Leader>) -> Result<Self> {
         let planner = Planner::open(leader.clone(), server.denied.clone()).await?;
         let (listed, lineages) = Default::default();
-        let (grants, audit) = tokio::try_join!(Grants::open(&leader), Audit::open(&leader))?;
-        Ok(Self(Arc::new(State { grants, audit, leader, planner, listed, lineages, notebooks: Notebooks::default() })))
+        let (grants, audit, doctor) =
+            tokio::try_join!(Grants::open(&leader), Audit::open(&leader), Doctor::open(&leader))?;
+        Ok(Self(Arc::new(State {
+            grants,
+            audit,
+            doctor,
+            leader,
+            planner,
+            listed,
+            lineages,
+            notebooks: Notebooks::default(),
+        })))
     }
 
     pub fn job(&self, name: &str) -> Result<JobHandle, Refusal> {
@@ -91,7 +103,10 @@ impl Server {
             let term = Term::open(self, leader.clone()).await;
             let is_new = self.terms.0.lock().replace(term.clone()).is_none();
             match term {
-                Ok(_) => return std::future::pending().await,
+                Ok(term) => {
+                    doctor::start(&term);
+                    return std::future::pending().await;
+                }
                 Err(error) if is_new => tracing::error!("cannot serve the API: {error}"),
                 Err(_) => {}
             }

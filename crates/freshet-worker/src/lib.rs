@@ -5,6 +5,7 @@
 
 mod bell;
 mod channel;
+mod clues;
 mod codec;
 mod commits;
 mod event_time;

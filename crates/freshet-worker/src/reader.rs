@@ -32,6 +32,7 @@ use self::discover::{Finder, Share};
 use self::rejects::Rejects;
 use self::throttle::Throttle;
 use crate::bell::{Bell, Reason};
+use crate::clues::Reading;
 use crate::event_time::TimeUse;
 use crate::input::{Input, Step};
 use crate::pace::Pace;
@@ -107,6 +108,7 @@ pub struct Reader {
     over: bool,
     /// Whether the last read found every split waiting, and one of them for rows that are on their way.
     fetching: bool,
+    noticed: Reading,
 }
 
 /// How watermarks are made, where someone uses them.
@@ -165,6 +167,7 @@ impl Reader {
             ready: VecDeque::new(),
             over: false,
             fetching: false,
+            noticed: Reading::default(),
         };
         reader.limit_rate(f64::INFINITY, now);
         if let Some(source) = source {
@@ -199,6 +202,7 @@ impl Reader {
     fn limit_rate(&mut self, limit: f64, now: Instant) {
         let rate = self.source.rate_limit().map_or(limit, |own| own.min(limit));
         self.throttle = rate.is_finite().then(|| Throttle::new(rate, self.sharing.index, self.sharing.takers, now));
+        self.noticed.clues.rate_limit = rate.is_finite().then(|| rate / f64::from(self.sharing.takers.max(1)));
     }
 
     /// Takes the splits that have been found. Says whether rows may be read yet.
@@ -234,6 +238,7 @@ impl Reader {
 
     /// With no split left, it waits for the finder to ring, and becomes idle as a quiet split would.
     fn await_splits(&mut self, now: Instant) -> Instant {
+        self.noticed.clues.dry_reads += 1;
         match self.clock.as_ref().and_then(|clock| clock.idle_timeout).map(|timeout| self.quiet_since + timeout) {
             Some(idle_at) if now < idle_at => return idle_at,
             Some(_) => self.publish(self.passed, true),
@@ -320,6 +325,7 @@ impl Reader {
     }
 
     fn starve(&mut self, index: usize, now: Instant, pause: Duration) {
+        self.noticed.clues.dry_reads += 1;
         let cursor = &mut self.splits[index];
         let since = cursor.waiting.map_or(now, |(since, _)| since.min(now));
         let mut until = now + pause.max(Duration::from_micros(1));
@@ -396,7 +402,11 @@ impl Reader {
         let ceiling = others.map(|(_, cursor)| cursor.state.watermark).fold(END_OF_TIME - 1, i64::min);
         let SplitState { mut watermark, mut highest, .. } = self.splits[index].state;
         let (mut start, mut reached) = (0, watermark.min(ceiling));
+        let (mut behind, mut worst) = (0, 0);
         for (row, (&time, &mark)) in times.iter().zip(marks.values()).enumerate() {
+            if time <= reached && marks.is_valid(row) {
+                (behind, worst) = (behind + 1, worst.max(highest.min(ceiling).saturating_sub(time)));
+            }
             if (exact || time <= reached) && reached > self.time.watermark && batch.kind(row) != ChangeKind::UpdateAfter
             {
                 if row > start {
@@ -414,6 +424,8 @@ impl Reader {
         }
         let state = &mut self.splits[index].state;
         (state.watermark, state.highest) = (watermark, highest);
+        self.noticed.reached(&state.id, highest);
+        self.noticed.behind(behind, worst);
         let rest = if start == 0 { batch } else { batch.slice(start, batch.len() - start) };
         self.ready.push_back(Step::Batch { input: 0, batch: rest });
         self.publish(reached, false);
@@ -471,6 +483,7 @@ impl Input for Reader {
         let active = self.splits.iter().filter(|cursor| timed && !cursor.idle);
         let lagging = self.splits.iter().filter(|cursor| cursor.lag().is_some());
         task.nodes[0].bad_records = self.rejects.count;
+        task.clues.get_or_insert_default().reader = Some(self.noticed.clues.clone());
         task.reader = Some(ReaderMeasures {
             timed,
             idle: self.time.idle,

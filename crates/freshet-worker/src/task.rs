@@ -22,6 +22,7 @@ use tokio::sync::watch;
 use self::build::build;
 use crate::bell::Reason;
 use crate::channel::Marker;
+use crate::clues::KeySampler;
 use crate::commits::Positions;
 use crate::gate::{Gate, GateConfig};
 use crate::input::{Input, Step};
@@ -72,6 +73,7 @@ pub struct Task<'a> {
     ending: bool,
     /// When it last published its measures.
     measured: Instant,
+    samplers: Vec<KeySampler>,
 }
 
 impl<'a> Task<'a> {
@@ -130,6 +132,7 @@ impl<'a> Task<'a> {
             stopped: false,
             ending: false,
             measured: Instant::now(),
+            samplers: if tasks > 1 { KeySampler::for_inputs(&run.graph, first, Instant::now()) } else { Vec::new() },
         })
     }
 
@@ -171,6 +174,7 @@ impl<'a> Task<'a> {
             match self.input.next(now, self.head.operator().and_then(|operator| operator.preferred_input()))? {
                 Step::Batch { input, batch } => {
                     self.unflushed_rows += batch.len();
+                    self.samplers.iter_mut().for_each(|sampler| sampler.see(input, &batch));
                     self.head.process(input, batch, self.now)?;
                     self.changed(now)?;
                 }

@@ -138,7 +138,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// With its causes, and without its URL.
-pub(crate) fn describe(error: reqwest::Error) -> String {
+pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")

@@ -22,6 +22,7 @@ impl Task<'_> {
         self.handle.bell.meter.publish(|task| {
             (task.ended, task.cpu_us) = (self.state.is_none(), cpu_micros(ClockId::ThreadCPUTime));
             self.input.measure(task, now);
+            task.clues.get_or_insert_default().keys = self.samplers.iter_mut().map(|keys| keys.measure(now)).collect();
             self.head.each(&mut |stage| {
                 let node = &mut task.nodes[stage.probe.place];
                 node.late_rows = stage.counters.late_rows;

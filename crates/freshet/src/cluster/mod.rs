@@ -1,7 +1,9 @@
 //! The commands that start a cluster's processes, and those that talk to a cluster.
 
 mod access;
+mod alerts;
 mod client;
+mod doctor;
 mod jobs;
 mod lineage;
 mod logs;
@@ -41,6 +43,14 @@ pub enum Command {
     Status(ShowArgs),
     /// List a job's retained checkpoints and its savepoints
     Checkpoints(ShowArgs),
+    /// Say what is wrong with a job, the evidence, and what to do
+    Doctor(ShowArgs),
+    /// List the alerts that are firing
+    Alerts(ListArgs),
+    /// List or change the rules on metrics and logs that raise alerts
+    Rules(alerts::RulesArgs),
+    /// List, change or test the webhooks that alerts are posted to
+    Webhooks(alerts::WebhooksArgs),
     /// Save a job's state in a folder of its own, and print its URL
     Savepoint(JobArgs),
     /// Take a savepoint and stop a job
@@ -164,6 +174,10 @@ impl Command {
             Self::Checkpoints(ShowArgs { name, list }) => {
                 report::checkpoints(&list.cluster.client()?, &name, list.output).await
             }
+            Self::Doctor(ShowArgs { name, list }) => doctor::doctor(&list.cluster.client()?, &name, list.output).await,
+            Self::Alerts(args) => alerts::alerts(args).await,
+            Self::Rules(args) => alerts::rules(args).await,
+            Self::Webhooks(args) => alerts::webhooks(args).await,
             Self::Savepoint(job) => jobs::change(job, Change::Savepoint).await,
             Self::Stop(job) => jobs::change(job, Change::Stop).await,
             Self::Start(job) => jobs::change(job, Change::Start).await,

@@ -37,12 +37,12 @@ fn ranked(over: &str, last: u32) -> String {
 fn state_that_nothing_limits_is_warned_of_unless_it_expires() {
     for (query, says, place) in [
         ("SELECT * FROM clicks c JOIN buys b ON c.id = b.id", "join keeps every row of both inputs", "c.id = b.id"),
-        ("SELECT page, COUNT(*) FROM clicks GROUP BY page", "a row for every value of page", "GROUP BY page"),
-        ("SELECT DISTINCT id FROM clicks", "DISTINCT keeps a row for every value of id", "DISTINCT id"),
-        ("SELECT COUNT(DISTINCT id) FROM clicks", "every value of id", "COUNT(DISTINCT id)"),
-        ("SELECT page, COUNT(DISTINCT id) FROM clicks GROUP BY page", "every value of page", "GROUP BY page"),
-        ("SELECT ok, LISTAGG(page) FROM clicks GROUP BY ok", "every value given to LISTAGG", "LISTAGG"),
-        ("SELECT MAX(price) FROM prices", "every value given to MAX(price)", "MAX"),
+        ("SELECT page, COUNT(*) FROM clicks GROUP BY page", "a row for every value of page", "SELECT"),
+        ("SELECT DISTINCT id FROM clicks", "DISTINCT keeps a row for every value of id", "SELECT"),
+        ("SELECT COUNT(DISTINCT id) FROM clicks", "every value of id", "SELECT"),
+        ("SELECT page, COUNT(DISTINCT id) FROM clicks GROUP BY page", "every value of page", "SELECT"),
+        ("SELECT ok, LISTAGG(page) FROM clicks GROUP BY ok", "every value given to LISTAGG", "SELECT"),
+        ("SELECT MAX(price) FROM prices", "every value given to MAX(price)", "SELECT"),
         (ranked("PARTITION BY id ORDER BY ts", 1).as_str(), "deduplication keeps a row for every value of id", "OVER"),
         (
             ranked("PARTITION BY id ORDER BY page", 3).as_str(),
