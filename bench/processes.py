@@ -93,9 +93,9 @@ class Cluster:
         self.stack.callback(node.kill)
         return node
 
-    def add_coordinator(self) -> None:
+    def add_coordinator(self, storage: str | None = None, *options: str) -> None:
         """The first one leads."""
-        self.coordinators.append(self.start("coordinator", "--storage", str(self.storage)))
+        self.coordinators.append(self.start("coordinator", "--storage", storage or str(self.storage), *options))
         self.environment["FRESHET_COORDINATOR"] = ",".join(node.address for node in self.coordinators)
         wait_until(lambda: self.json("jobs") is not None)
 
@@ -131,9 +131,9 @@ class Cluster:
             raise RuntimeError(status["error"])
         return status
 
-    def wait_for_checkpoint(self, name: str) -> None:
+    def wait_for_checkpoint(self, name: str, every: float = 0.1) -> None:
         before = self.status(name).get("last_checkpoint") or 0
-        wait_until(lambda: (self.status(name).get("last_checkpoint") or 0) > before, every=0.1)
+        wait_until(lambda: (self.status(name).get("last_checkpoint") or 0) > before, every)
 
 
 @contextmanager
