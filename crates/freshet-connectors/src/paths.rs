@@ -7,50 +7,52 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use freshet_data::{Error, Result};
-use freshet_net::Storage;
+use percent_encoding::percent_decode_str;
 use url::Url;
+
+use crate::filesystem::io_error;
 
 #[derive(Clone, Debug)]
 pub struct PathPolicy {
     /// `None` allows everything.
     allowed: Option<Vec<PathBuf>>,
     denied: Vec<PathBuf>,
-    /// The bucket of the cluster's storage, and its folder there.
-    storage: Option<(Bucket, PathBuf)>,
+    /// The buckets of the cluster's storage and its mirror, and their folders there.
+    storage: Vec<(Bucket, PathBuf)>,
 }
 
 impl PathPolicy {
     /// For jobs that run as the user who wrote them.
     pub fn unrestricted() -> Self {
-        Self { allowed: None, denied: Vec::new(), storage: None }
+        Self { allowed: None, denied: Vec::new(), storage: Vec::new() }
     }
 
     /// Allows what is under one of `allowed`, unless it is under one of `denied`: the cluster's own storage, working
     /// folders and credentials. None of them has to exist yet.
     pub fn restricted(allowed: &[PathBuf], denied: &[PathBuf]) -> Result<Self> {
         let resolve_all = |paths: &[PathBuf]| paths.iter().map(|path| resolve(path)).collect::<Result<Vec<_>>>();
-        Ok(Self { allowed: Some(resolve_all(allowed)?), denied: resolve_all(denied)?, storage: None })
+        Ok(Self { allowed: Some(resolve_all(allowed)?), denied: resolve_all(denied)?, storage: Vec::new() })
     }
 
-    /// Also denies the cluster's storage, wherever that is.
-    pub fn without(mut self, storage: &Storage) -> Result<Self> {
-        match storage.local_path() {
-            Some(folder) => self.denied.push(resolve(&folder)?),
-            None => self.storage = Bucket::of(&storage.to_string()).zip(Some(storage.path().as_ref().into())),
+    /// Also denies the cluster's storage and its mirror, at these URLs.
+    pub fn without(mut self, stores: impl IntoIterator<Item = String>) -> Result<Self> {
+        for store in stores {
+            let url = Url::parse(&store).map_err(|error| Error::internal(format!("{store} is no URL: {error}")))?;
+            let folder = PathBuf::from(&*percent_decode_str(url.path().trim_start_matches('/')).decode_utf8_lossy());
+            match url.scheme() {
+                "file" => self.denied.push(resolve(&Path::new("/").join(folder))?),
+                _ => self.storage.extend(Bucket::of(&store).zip(Some(folder))),
+            }
         }
         Ok(self)
     }
 
     /// Whether jobs may use `key` in the bucket that the URL `origin` names.
     pub(crate) fn check_object(&self, origin: &str, key: &str) -> Result<()> {
-        match &self.storage {
-            Some((bucket, folder))
-                if Path::new(key).starts_with(folder) && Bucket::of(origin).as_ref() == Some(bucket) =>
-            {
-                Err(reserved(format!("{origin}/{key}")))
-            }
-            _ => Ok(()),
-        }
+        let holds = |(bucket, folder): &(Bucket, PathBuf)| {
+            Path::new(key).starts_with(folder) && Bucket::of(origin).as_ref() == Some(bucket)
+        };
+        if self.storage.iter().any(holds) { Err(reserved(format!("{origin}/{key}"))) } else { Ok(()) }
     }
 
     /// Returns the absolute path, free of links, that `path` leads to, if jobs may use it.
@@ -70,13 +72,13 @@ impl PathPolicy {
     /// A schema or a certificate that an option names.
     pub(crate) fn read(&self, path: &Path) -> Result<Vec<u8>> {
         let resolved = self.check(path)?;
-        let fail = |why: &dyn std::fmt::Display| Error::failed(format!("cannot read {}: {why}", path.display()));
+        let fail = |error| io_error("read", path, error);
         // Opening a pipe would wait for ever.
-        let metadata = resolved.metadata().map_err(|error| fail(&error))?;
+        let metadata = resolved.metadata().map_err(fail)?;
         if !metadata.is_file() || metadata.len() > 16 << 20 {
-            return Err(fail(&"it is not a plain file of at most 16 MiB"));
+            return Err(fail(io::Error::other("it is not a plain file of at most 16 MiB")));
         }
-        std::fs::read(resolved).map_err(|error| fail(&error))
+        std::fs::read(resolved).map_err(fail)
     }
 }
 
@@ -94,7 +96,7 @@ struct Bucket {
 impl Bucket {
     fn of(url: &str) -> Option<Self> {
         let url = Url::parse(url).ok()?;
-        let cloud = match url.scheme() {
+        let cloud = match url.scheme().split('+').next()? {
             "s3" | "s3a" => "s3",
             "gs" => "gs",
             _ => "az",
@@ -160,12 +162,13 @@ mod tests {
     #[test]
     fn the_clusters_folder_of_a_bucket_is_denied_under_every_name() {
         let denied = |storage: &str, origin: &str, key: &str| {
-            let (bucket, folder) = storage.rsplit_once('/').unwrap();
-            let storage = Bucket::of(bucket).zip(Some(folder.into()));
-            PathPolicy { storage, ..PathPolicy::unrestricted() }.check_object(origin, key).is_err()
+            PathPolicy::unrestricted().without([storage.to_owned()]).unwrap().check_object(origin, key).is_err()
         };
         for (origin, key) in [("s3://data", "cluster"), ("s3a://data", "cluster/jobs/a"), ("s3://DATA", "cluster/x")] {
-            assert!(denied("s3://data/cluster", origin, key), "{origin}/{key}");
+            assert!(
+                denied("s3://data/cluster", origin, key) && denied("s3+far://data/cluster", origin, key),
+                "{origin}/{key}"
+            );
         }
         for (origin, key) in [("s3://data", "cluster-2/a"), ("s3://other", "cluster"), ("gs://data", "cluster")] {
             assert!(!denied("s3://data/cluster", origin, key), "{origin}/{key}");

@@ -25,3 +25,8 @@ impl Runtime {
         self.0.block_on(work)
     }
 }
+
+/// For a process that lives long. Later it may be out of descriptors, and a start that fails is never tried again.
+pub fn start_runtime() {
+    LazyLock::force(&RUNTIME);
+}

@@ -8,6 +8,8 @@ use freshet_data::{Error, Result};
 use freshet_plan::secret::{self, REFERENCE};
 use url::Url;
 
+use crate::filesystem::io_error;
+
 const FOLDER_VARIABLE: &str = "FRESHET_SECRETS_DIR";
 
 pub fn secrets_folder() -> Option<PathBuf> {
@@ -76,7 +78,9 @@ fn read(name: &str, folder: Option<&Path>) -> Result<String> {
             // Editors and `echo` add these, and no password is meant to have them.
             return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
         }
-        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(unreadable(&error.to_string())),
+        Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(io_error("read the secret", format!("\"{name}\""), error));
+        }
         _ => {}
     }
     let variable = format!("FRESHET_SECRET_{}", name.replace(['-', '.'], "_"));

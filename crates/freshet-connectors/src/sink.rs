@@ -71,6 +71,12 @@ pub trait Sink: Send + Sync {
     fn recover(&self, restored: &[Committable]) -> Result<()> {
         self.commit(restored)
     }
+
+    /// No job goes on from the checkpoint that holds `last`, of all writers: show whatever its commit holds back. It is
+    /// called in place of a run, and perhaps again.
+    fn abandon(&self, _last: &[Committable]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Synchronous code that runs on its task's thread.

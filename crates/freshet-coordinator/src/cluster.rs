@@ -122,6 +122,10 @@ impl Cluster {
         }
     }
 
+    pub fn links(&self) -> Vec<WorkerLink> {
+        self.state.lock().workers.values().map(|member| member.link.clone()).collect()
+    }
+
     /// Sends a command that belongs to no run, and gives the worker's answer; `None` if it leaves first.
     pub async fn ask(&self, worker: &WorkerLink, job: &str, command: Command) -> Option<Event> {
         // Runs are numbered from 1.

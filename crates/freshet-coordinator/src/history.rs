@@ -2,6 +2,9 @@
 //!
 //! Every record carries its writer's term. Once a later term has written one, every update by an earlier term fails,
 //! so a deposed leader can neither complete a checkpoint nor have its sinks commit.
+//!
+//! A record of term 0 is a mirror's copy. The next one leaps to a number that the original history will never reach, so no
+//! late copy can follow it, and no run, state file or sink's file of the two sites has the same name.
 
 use std::time::Duration;
 
@@ -10,9 +13,18 @@ use freshet_net::Storage;
 use freshet_plan::proto::{Goal, JobRecord};
 use prost::Message;
 
-use crate::records::{Records, seal, unseal};
+use crate::records::{self, Records, seal, unseal};
 
 pub const FOLDER: &str = "history";
+/// At 20 checkpoints a second, this takes 1,700 years.
+const LEAP: u64 = 1 << 40;
+
+/// Of a record of the job in `folder`, from the top of the storage.
+pub fn path(folder: &str, number: u64) -> String {
+    format!("{folder}/{FOLDER}/{}", records::name(number))
+}
+
+type Listener = Box<dyn Fn(&Error) + Send + Sync>;
 
 pub trait Signed: Message + Clone + Default {
     /// The term and the writer.
@@ -41,6 +53,8 @@ pub struct History<R = JobRecord> {
     record: R,
     /// Why the latest record cannot be read.
     damage: Option<Error>,
+    /// Told why, while an update waits for the store.
+    pub on_outage: Option<Listener>,
 }
 
 impl<R: Signed> History<R> {
@@ -48,7 +62,8 @@ impl<R: Signed> History<R> {
     pub async fn open(job: &Storage, term: Option<u64>) -> Result<Self> {
         let records = Records::new(job.join(FOLDER));
         let writer = fastrand::u64(..);
-        let mut history = Self { records, term: 0, writer, number: 0, record: R::default(), damage: None };
+        let mut history =
+            Self { records, term: 0, writer, number: 0, record: R::default(), damage: None, on_outage: None };
         history.reload().await?;
         history.term = term.unwrap_or(*history.record.signature().0 + 1);
         Ok(history)
@@ -74,7 +89,9 @@ impl<R: Signed> History<R> {
             if term > self.term || term == self.term && writer != self.writer {
                 return Err(Error::failed("another process has taken this job over, on the same storage"));
             }
-            let (mut record, number) = (self.record.clone(), self.number + 1);
+            let is_copy = term == 0 && self.number > 0 && self.damage.is_none();
+            let number = if is_copy { (self.number / LEAP + 1) * LEAP } else { self.number + 1 };
+            let mut record = self.record.clone();
             change(&mut record, number);
             let (term, writer) = record.signature();
             (*term, *writer) = (self.term, self.writer);
@@ -82,7 +99,10 @@ impl<R: Signed> History<R> {
             let created = loop {
                 match self.records.create(number, &bytes).await {
                     Ok(created) => break created,
-                    Err(error) => patience.wait(error).await?,
+                    Err(error) => {
+                        self.on_outage.iter().for_each(|tell| tell(&error));
+                        patience.wait(error).await?;
+                    }
                 }
             };
             if created {

@@ -4,7 +4,11 @@
 //! move to other slots a run stops with a checkpoint; after a failure that a retry can mend, the next starts from the
 //! last completed one. The driver handles one input at a time, and waits for the store in between.
 
+mod abandon;
+mod cleaning;
 mod launch;
+mod mirroring;
+mod overdue;
 mod requests;
 mod slots;
 mod tables;
@@ -26,6 +30,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use self::mirroring::Mirroring;
 pub use self::requests::{Answer, Reply, Request, ResultPart, Results, Submission, check_parallelism, compare};
 use self::requests::{Export, Waiter};
 pub use self::slots::Owner;
@@ -33,7 +38,7 @@ use self::upgrade::Upgrade;
 pub use self::upgrade::{Edit, Target};
 pub use self::view::View;
 use crate::checkpointer::{Ending, Event};
-use crate::cleanup::{Upload, clean};
+use crate::cleanup::Upload;
 use crate::cluster::{Cluster, WorkerLink};
 use crate::history::{self, History, Patience};
 use crate::manifest::{self, Plan};
@@ -89,8 +94,14 @@ pub struct Job {
     results: Option<Results>,
     exports: JoinSet<Export>,
     cleanup: JoinSet<()>,
-    /// The last record for which a clean-up was started, and the last checkpoint completed since.
-    cleaned: (u64, Option<Upload>),
+    /// The last record for which a clean-up was started, and whether that spared files for the mirror.
+    cleaned: (u64, bool),
+    /// The last checkpoint that this driver has completed.
+    completed: Option<Upload>,
+    mirroring: Option<Mirroring>,
+    abandoning: JoinSet<JobRecord>,
+    /// When to stop waiting for the checkpoint at which the run is to end.
+    overdue: Option<Instant>,
 }
 
 enum Activity {
@@ -110,9 +121,9 @@ impl Job {
     pub fn new(name: String, storage: Storage, folder: String, history: History, cluster: Cluster) -> Self {
         let (inputs, received) = unbounded_channel();
         let record = history.record();
-        let job = Self {
+        let mut job = Self {
             crashed: record.goal() == Goal::Run && record.checkpoint.is_some(),
-            cleaned: (history.number(), None),
+            cleaned: (history.number(), false),
             name,
             storage,
             folder,
@@ -136,7 +147,13 @@ impl Job {
             results: None,
             exports: JoinSet::new(),
             cleanup: JoinSet::new(),
+            completed: None,
+            mirroring: None,
+            abandoning: JoinSet::new(),
+            overdue: None,
         };
+        let view = job.view.clone();
+        job.history.on_outage = Some(Box::new(move |error| view.send_modify(|view| view.note_outage(error))));
         job.publish();
         job
     }
@@ -172,9 +189,14 @@ impl Job {
         }
         if !self.is_active() {
             self.cluster.release(&self.name);
+            // A link that is held keeps the call of a worker that has been given up from ending.
+            self.slots.clear();
         }
         self.publish();
         self.serve_waiters();
+        self.watch_ending();
+        self.start_abandoning();
+        self.start_mirroring();
         self.start_cleanup();
         Ok(())
     }
@@ -201,6 +223,9 @@ impl Job {
             }
             Some(Ok(export)) = self.exports.join_next() => self.exported(export).await,
             Some(_) = self.cleanup.join_next() => Ok(()),
+            Some(Ok(done)) = self.abandoning.join_next() => self.abandoned(done).await,
+            Some(()) = OptionFuture::from(self.mirroring.as_mut().map(|own| own.progress(&self.name))) => Ok(()),
+            Some(()) = OptionFuture::from(self.overdue.map(sleep_until)) => self.give_up_waiting().await,
             Some(()) = OptionFuture::from(self.results.as_ref().map(Results::closed)) => self.end(Goal::Cancelled).await,
         }
     }
@@ -337,7 +362,7 @@ impl Job {
         let (id, size, retained) =
             (checkpoint.id, manifest::size(&checkpoint), run.plan.graph.settings.retained_checkpoints);
         let complete = |record: &mut JobRecord, number: u64| {
-            let path = format!("{}/{}/{number:020}", self.folder, history::FOLDER);
+            let path = history::path(&self.folder, number);
             let duration_ms = took.as_millis() as u64;
             record.checkpoints.push(CheckpointInfo { id, path, completed_ms: wall_clock(), duration_ms, size });
             record.checkpoints.drain(..record.checkpoints.len().saturating_sub(retained.max(1) as usize));
@@ -349,7 +374,8 @@ impl Job {
         self.metrics.lock().checkpoint_completed(Completed { id, at_ms: wall_clock(), duration_ms, size_bytes: size });
         self.metrics.lock().stored(&checkpoint);
         run.step(Event::Durable { id });
-        (self.cleaned.1, self.backoff, self.error) = (Some((run.id.number, id)), Duration::ZERO, None);
+        (self.completed, self.backoff, self.error) = (Some((run.id.number, id)), Duration::ZERO, None);
+        self.overdue = None;
         Ok(())
     }
 
@@ -405,6 +431,9 @@ impl Job {
         let (last, settled) = (self.record().checkpoint.clone(), self.settled(self.record().checkpoint.as_ref()));
         let error = self.error.as_ref().map(Error::to_string).unwrap_or_default();
         let end = |record: &mut JobRecord, _| {
+            if goal == Goal::Cancelled {
+                abandon::note_held_rows(record);
+            }
             record.set_goal(goal);
             record.error.clone_from(&error);
             if record.checkpoint == last {
@@ -425,24 +454,6 @@ impl Job {
             drop(results.send(if goal == Goal::Finished { Ok(None) } else { Err(error) }));
         }
         Ok(())
-    }
-
-    fn start_cleanup(&mut self) {
-        // A savepoint that is being copied may need files that no retained checkpoint names any more.
-        if self.cleaned.0 != self.history.number() && self.cleanup.is_empty() && self.exports.is_empty() {
-            let (_, completed) = std::mem::replace(&mut self.cleaned, (self.history.number(), None));
-            let cleaning = clean(self.place(), self.history.number(), self.record().clone(), completed);
-            // Whatever is left now is found by the next one.
-            self.cleanup
-                .spawn(async { cleaning.await.unwrap_or_else(|error| tracing::debug!("cannot clean up: {error}")) });
-        }
-    }
-
-    /// Waits until no clean-up is left to do.
-    pub async fn settle(&mut self) {
-        while self.cleanup.join_next().await.is_some() {
-            self.start_cleanup();
-        }
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_api::{self as api, CheckpointKind, JobStatus, WorkerStatus};
 use freshet_data::{Error, Result};
 use freshet_log::Listener;
-use freshet_net::{Storage, store_error};
+use freshet_net::Storage;
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::worker_event::Kind as Event;
 use freshet_plan::proto::{CheckpointInfo, JobDefinition, Join, Welcome, WorkerCommand, WorkerEvent};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,13 +27,17 @@ use crate::cluster::Cluster;
 use crate::document::Document;
 use crate::history::History;
 use crate::job::{Answer, Input, Job, Request, Results, Submission, View, definition_file};
+use crate::layout::JOBS;
 use crate::metrics::Metrics;
-use crate::records::{delete_where, read};
+use crate::mirror::Mirror;
+use crate::records::read;
+use crate::sweep::Sweeper;
 use crate::timestamp;
 
+/// What the name of a job starts with, if it was given none.
+pub const QUERY: &str = "query-";
 /// The name of the document that holds the [`Teams`].
 pub const TEAMS: &str = "teams";
-const JOBS: &str = "jobs";
 const LONGEST_NAME: usize = 100;
 /// Workers that join within this time of each other are put to use together.
 const ADMISSION: Duration = Duration::from_millis(200);
@@ -42,6 +47,7 @@ pub type Teams = BTreeMap<String, api::Quota>;
 pub struct Leader {
     pub term: u64,
     pub storage: Storage,
+    mirror: Option<Arc<Mirror>>,
     pub cluster: Cluster,
     pub metrics: Metrics,
     jobs: Mutex<BTreeMap<String, JobHandle>>,
@@ -85,13 +91,12 @@ pub fn replaced() -> Error {
 
 impl Leader {
     /// Reads every job's history, and starts its driver.
-    pub(crate) async fn recover(storage: &Storage, term: u64) -> Result<Arc<Self>> {
-        let folders = storage.join(JOBS).store().list_with_delimiter(None).await.map_err(store_error)?.common_prefixes;
+    pub(crate) async fn recover(storage: &Storage, mirror: Option<&Storage>, term: u64) -> Result<Arc<Self>> {
+        let names = storage.join(JOBS).folders().await?;
         let open = |name: String| async move {
             let history = History::open(&storage.join(&folder(&name)), Some(term)).await?;
             Ok::<_, Error>((name, history))
         };
-        let names: Vec<_> = folders.iter().map(ToString::to_string).collect();
         let histories: Vec<_> = stream::iter(names).map(open).buffer_unordered(16).try_collect().await?;
         let (storage, deposed) = (storage.clone(), watch::Sender::new(false));
         let cluster = Cluster::default();
@@ -100,7 +105,12 @@ impl Leader {
         let logs = cluster.logs.clone();
         let _listener = freshet_log::listen(move |job, record| logs.add(job, None, record));
         let (metrics, jobs) = Default::default();
-        let leader = Arc::new(Self { term, storage, cluster, metrics, jobs, deposed, _listener });
+        let mirror = mirror.map(|target| Arc::new(Mirror::new(storage.clone(), target.clone())));
+        let leader = Arc::new(Self { term, storage, mirror, cluster, metrics, jobs, deposed, _listener });
+        leader.spawn(Sweeper::new(leader.storage.clone()).run());
+        if let Some(mirror) = leader.mirror.clone() {
+            leader.spawn(async move { mirror.maintain().await });
+        }
         for (name, history) in histories {
             leader.adopt(name, history);
         }
@@ -130,17 +140,21 @@ impl Leader {
     /// Starts the job's driver, unless it has one.
     fn adopt(self: &Arc<Self>, name: String, history: History) -> JobHandle {
         let start = || {
-            let job = Job::new(name.clone(), self.storage.clone(), folder(&name), history, self.cluster.clone());
+            let mut job = Job::new(name.clone(), self.storage.clone(), folder(&name), history, self.cluster.clone());
+            self.mirror.iter().for_each(|mirror| job.mirror_to(mirror.clone()));
             self.metrics.add_job(&name, &job.metrics);
             let handle = JobHandle { inputs: job.inputs.clone(), view: job.view.subscribe() };
             let (leader, name) = (self.clone(), name.clone());
             self.cluster.logs.open(&name);
             self.spawn(async move {
-                if let Err(error) = drive(job).instrument(freshet_log::span(&name)).await {
-                    tracing::warn!(job = name, "{error}");
-                } else {
-                    leader.cluster.logs.close(&name);
-                    leader.jobs.lock().remove(&name);
+                let view = job.view.clone();
+                match AssertUnwindSafe(drive(job)).catch_unwind().instrument(freshet_log::span(&name)).await {
+                    Ok(Ok(())) => {
+                        leader.cluster.logs.close(&name);
+                        leader.jobs.lock().remove(&name);
+                    }
+                    Ok(Err(error)) => tracing::warn!(job = name, "{error}"),
+                    Err(_) => view.send_modify(View::note_panic),
                 }
             });
             handle
@@ -149,7 +163,7 @@ impl Leader {
     }
 
     pub async fn submit(self: &Arc<Self>, request: Submission, results: Option<Results>) -> Result<JobHandle> {
-        let name = request.name.clone().unwrap_or_else(|| format!("query-{:016x}", request.id));
+        let name = request.name.clone().unwrap_or_else(|| format!("{QUERY}{:016x}", request.id));
         let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
         if !(name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) && name.len() <= LONGEST_NAME) {
             let rule =
@@ -198,6 +212,15 @@ impl Leader {
         all
     }
 
+    /// The URLs of the storage and its mirror, which jobs may not touch.
+    pub fn stores(&self) -> impl Iterator<Item = String> {
+        [self.storage.to_string()].into_iter().chain(self.mirror_url())
+    }
+
+    fn mirror_url(&self) -> Option<String> {
+        self.mirror.as_ref().map(|mirror| mirror.target.to_string())
+    }
+
     pub fn workers(&self) -> Vec<WorkerStatus> {
         self.cluster.workers()
     }
@@ -233,7 +256,7 @@ impl Leader {
             join.address = SocketAddr::new(caller.to_canonical(), address.port()).to_string();
         }
         let (commands, outgoing) = unbounded_channel();
-        let welcome = Welcome { term: self.term, storage: self.storage.to_string(), mirror: None };
+        let welcome = Welcome { term: self.term, storage: self.storage.to_string(), mirror: self.mirror_url() };
         drop(commands.send(WorkerCommand { run: None, kind: Some(Command::Welcome(welcome)) }));
         let (cluster, address) = (self.cluster.clone(), Arc::<str>::from(&*join.address));
         tracing::info!("the worker at {address} has joined, with {} slots", join.slots);
@@ -277,10 +300,10 @@ fn folder(name: &str) -> String {
 /// Returns when a transient job has ended and been deleted, and fails when the job has been fenced.
 async fn drive(mut job: Job) -> Result<()> {
     job.reconcile().await?;
-    while job.is_active() || !job.history.record().transient {
+    while job.is_active() || !job.history.record().transient || !job.history.record().abandoned.is_empty() {
         job.react().await?;
         job.reconcile().await?;
     }
     job.settle().await;
-    delete_where(&job.place().store(), |_| true).await
+    job.place().delete_all().await
 }

@@ -11,6 +11,8 @@
 //! | `documents/NAME/history/N` | The catalog, the tokens, and the like |
 //! | `savepoints/NAME-...` | A `manifest` and its own copy of `state/` |
 //! | `script/N/` | The history and state of the Nth job of a script run in one process |
+//! | `identity` | What tells this storage from others, to its mirror |
+//! | `mirror-of` | In a mirror: the identity of the storage that it follows |
 
 mod checkpointer;
 mod cleanup;
@@ -18,12 +20,14 @@ mod cluster;
 mod document;
 mod history;
 mod job;
+mod layout;
 mod leader;
 mod lease;
 mod local;
 mod logs;
 mod manifest;
 mod metrics;
+mod mirror;
 mod office;
 mod profile;
 mod records;
@@ -31,6 +35,7 @@ mod run;
 mod savepoint;
 mod scheduler;
 mod service;
+mod sweep;
 
 pub use document::Document;
 pub use job::{Answer, Edit, Owner, Request, ResultPart, Submission, Target, View, compare};

@@ -13,6 +13,7 @@ use tokio::sync::{oneshot, watch};
 use crate::cluster::Cluster;
 use crate::history::History;
 use crate::job::{Input, Job, Request, View, check_parallelism};
+use crate::layout::SCRIPT;
 use crate::manifest::{self, Plan};
 
 pub struct LocalJob {
@@ -41,7 +42,7 @@ pub enum Outcome {
 }
 
 pub(crate) async fn open_history(storage: &Storage, index: usize) -> Result<(String, History)> {
-    let folder = format!("script/{}", index + 1);
+    let folder = format!("{SCRIPT}/{}", index + 1);
     let history = <History>::open(&storage.join(&folder), None).await?;
     history.damage().cloned().map_or(Ok((folder, history)), Err)
 }
@@ -59,6 +60,7 @@ pub async fn preview_locally(storage: &Storage, index: usize, graph: &JobGraph) 
 pub async fn run_locally(local: LocalJob, stop: impl Future<Output = ()>) -> Result<Outcome> {
     let LocalJob { storage, index, graph, parallelism, stop_after_rows, allow_state_loss, view, commands, mut events } =
         local;
+    storage.join(SCRIPT).keep_private()?;
     let (folder, mut history) = open_history(&storage, index).await?;
     if let Some(stored) = &history.record().checkpoint {
         let Fitted { checkpoint, report, .. } = freshet_upgrade::fit(stored, &graph)?;

@@ -3,14 +3,10 @@
 //! Whoever creates the number after the latest wins. Old records are deleted, so a writer that slept could create a
 //! number again; it therefore also looks for a later record before it believes that it has won.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use freshet_data::{Error, Result};
-use freshet_net::{Storage, store_error};
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use freshet_net::Storage;
+use object_store::{ObjectStoreExt, PutMode};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -41,41 +37,30 @@ pub fn unseal<M: Message + Default>(bytes: &[u8], file: &Storage) -> Result<M> {
 }
 
 pub async fn read<M: Message + Default>(file: &Storage) -> Result<M> {
-    unseal(&get(file.bucket(), file.path()).await.map_err(store_error)?, file)
+    unseal(&file.read().await?, file)
 }
 
 pub async fn write(file: &Storage, message: &impl Message) -> Result<()> {
-    file.bucket().put(file.path(), seal(message).into()).await.map(drop).map_err(store_error)
-}
-
-/// Deletes the objects of `store` for which `doomed` holds.
-pub async fn delete_where(store: &Arc<dyn ObjectStore>, doomed: impl Fn(&Path) -> bool) -> Result<()> {
-    let listed: Vec<_> = store.list(None).map_ok(|object| object.location).try_collect().await.map_err(store_error)?;
-    let paths: Vec<_> = listed.into_iter().filter(doomed).map(Ok).collect();
-    let mut deleted = store.delete_stream(stream::iter(paths).boxed());
-    while let Some(outcome) = deleted.next().await {
-        match outcome {
-            Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-            Err(error) => return Err(store_error(error)),
-        }
-    }
-    Ok(())
-}
-
-async fn get(store: &Arc<dyn ObjectStore>, path: &Path) -> object_store::Result<Bytes> {
-    store.get(path).await?.bytes().await
+    file.put(seal(message)).await
 }
 
 /// Checks that the storage can be written, and that it refuses to create an object twice.
 pub async fn probe(storage: &Storage) -> Result<()> {
-    let (store, path) = (storage.store(), Path::from(format!("probe-{:016x}", fastrand::u64(..))));
-    let create = || store.put_opts(&path, Bytes::from_static(MAGIC).into(), PutMode::Create.into());
-    create().await.map_err(store_error)?;
+    let file = storage.join(&format!("probe-{:016x}", fastrand::u64(..)));
+    let create = || file.bucket().put_opts(file.path(), Bytes::from_static(MAGIC).into(), PutMode::Create.into());
+    match create().await {
+        // The client repeats a request whose answer was lost.
+        Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => {}
+        Err(object_store::Error::NotFound { .. }) => {
+            return Err(Error::failed(format!("there is no bucket for {storage}")).with_hint("create the bucket first"));
+        }
+        Err(error) => return Err(file.write_error(error)),
+    }
     let second = create().await;
-    store.delete(&path).await.map_err(store_error)?;
+    file.bucket().delete(file.path()).await.map_err(|error| file.write_error(error))?;
     match second {
         Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
-        Err(error) => Err(store_error(error)),
+        Err(error) => Err(file.write_error(error)),
         Ok(_) => Err(Error::failed(format!("the store at {storage} let an object be created twice"))
             .with_hint("exactly-once results need a store that supports conditional writes (If-None-Match)")),
     }
@@ -84,65 +69,56 @@ pub async fn probe(storage: &Storage) -> Result<()> {
 #[derive(Clone)]
 pub struct Records {
     folder: Storage,
-    store: Arc<dyn ObjectStore>,
 }
 
 impl Records {
     pub fn new(folder: Storage) -> Self {
-        Self { store: folder.store(), folder }
+        Self { folder }
     }
 
     pub fn file(&self, number: u64) -> Storage {
-        self.folder.join(name(number).as_ref())
+        self.folder.join(&name(number))
     }
 
     pub async fn latest(&self) -> Result<Option<(u64, Bytes)>> {
         loop {
             let Some(number) = self.highest().await? else { return Ok(None) };
-            match get(&self.store, &name(number)).await {
-                Ok(bytes) => return Ok(Some((number, bytes))),
-                // A later one has replaced it since the listing.
-                Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(store_error(error)),
+            // Otherwise a later one has replaced it since the listing.
+            if let Some(bytes) = self.file(number).get().await? {
+                return Ok(Some((number, bytes)));
             }
         }
     }
 
     /// Whether `bytes`, which nobody else would write, is now the latest record. After an error it may be called again.
     pub async fn create(&self, number: u64, bytes: &Bytes) -> Result<bool> {
-        let created = match self.store.put_opts(&name(number), bytes.clone().into(), PutMode::Create.into()).await {
-            Ok(_) => true,
-            // An earlier attempt may have got through without saying so.
-            Err(object_store::Error::AlreadyExists { .. }) => match get(&self.store, &name(number)).await {
-                Ok(existing) => existing == bytes,
-                Err(object_store::Error::NotFound { .. }) => false,
-                Err(error) => return Err(store_error(error)),
-            },
-            Err(error) => return Err(store_error(error)),
-        };
-        Ok(created && self.highest().await? <= Some(number))
+        let stored = self.file(number).create(bytes).await?;
+        let is_latest = self.highest().await? <= Some(number);
+        match stored {
+            Some(stored) => Ok(stored == bytes && is_latest),
+            // S3 answers 409 to writes that conflict, and then none of them need have won.
+            None if is_latest => Err(Error::unavailable(format!("cannot create {}: a conflict", self.file(number)))),
+            None => Ok(false),
+        }
     }
 
     pub async fn prune(&self, doomed: impl Fn(u64) -> bool) -> Result<()> {
-        delete_where(&self.store, |path| number(path).is_some_and(&doomed)).await
+        self.folder.delete_where(|name| name.parse().is_ok_and(&doomed)).await
     }
 
-    async fn highest(&self) -> Result<Option<u64>> {
-        let objects: Vec<_> = self.store.list(None).try_collect().await.map_err(store_error)?;
-        Ok(objects.iter().filter_map(|object| number(&object.location)).max())
+    pub async fn highest(&self) -> Result<Option<u64>> {
+        Ok(self.folder.list().await?.iter().filter_map(|object| object.location.as_ref().parse().ok()).max())
     }
 }
 
-fn name(number: u64) -> Path {
-    format!("{number:020}").into()
-}
-
-fn number(path: &Path) -> Option<u64> {
-    path.as_ref().parse().ok()
+pub fn name(number: u64) -> String {
+    format!("{number:020}")
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use freshet_plan::proto::JobDefinition;
     use object_store::memory::InMemory;
 

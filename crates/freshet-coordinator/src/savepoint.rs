@@ -13,12 +13,18 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::cleanup::STATE;
 use crate::job::Owner;
+use crate::layout::SAVEPOINTS;
 use crate::local::open_history;
-use crate::records::{read, write};
+use crate::mirror::RESTORED;
+use crate::records::{Records, read, unseal, write};
 use crate::{history, manifest, wall_clock};
 
-const MANIFEST: &str = "manifest";
-const PIECE: u64 = 16 << 20;
+pub const MANIFEST: &str = "manifest";
+const PIECE: u64 = 8 << 20;
+/// S3 copies at most 5 GiB in one request, which must also end within the client's timeout.
+const LARGEST_COPY: u64 = 1 << 30;
+/// S3's limit for one upload.
+const MOST_PARTS: u64 = 10_000;
 const COPIES_AT_ONCE: usize = 4;
 
 /// A savepoint or a retained checkpoint.
@@ -28,24 +34,43 @@ pub struct Saved {
     pub step: u32,
     pub checkpoint: Checkpoint,
     pub owner: Option<Owner>,
+    pub(crate) is_mirrored: bool,
 }
 
 impl Saved {
-    /// `url` may also be the storage of a script that ran in one process.
+    /// `url` may also be a job's folder, for its last checkpoint, or the storage of a script that ran in one process.
     pub async fn open(url: &str) -> Result<Self> {
         let location = Storage::open(url)?;
         let (file, folder) = match location.parent() {
             parent if location.path().filename() == Some(MANIFEST) => (location, parent),
             parent if parent.path().filename() == Some(history::FOLDER) => (location, parent.parent()),
-            _ => match Self::of_script(&location).await? {
-                Some(saved) => return Ok(saved),
-                None => (location.join(MANIFEST), location),
-            },
+            _ => {
+                let records = Records::new(location.join(history::FOLDER));
+                if let Some((number, bytes)) = records.latest().await? {
+                    return Self::of_record(url, location, unseal(&bytes, &records.file(number))?);
+                } else if let Some(saved) = Self::of_script(&location).await? {
+                    return Ok(saved);
+                }
+                (location.join(MANIFEST), location)
+            }
         };
-        let record: JobRecord = read(&file).await.map_err(|error| error.context(format!("cannot open {url}")))?;
-        let owner = Owner::of(&record);
+        Self::of_record(url, folder, read(&file).await.map_err(|error| error.context(format!("cannot open {url}")))?)
+    }
+
+    fn of_record(url: &str, folder: Storage, record: JobRecord) -> Result<Self> {
+        // A savepoint's manifest has no term either, but nor has it a definition.
+        let (is_mirrored, owner) = (record.term == 0 && record.definition != 0, Owner::of(&record));
         let checkpoint = record.checkpoint.ok_or_else(|| Error::failed(format!("{url} holds no checkpoint")))?;
-        Ok(Self { folder, step: record.step, checkpoint, owner })
+        Ok(Self { folder, step: record.step, checkpoint, owner, is_mirrored })
+    }
+
+    /// If it is in a mirror, stops that from following the job, which is being restored to the folder `place`. Says whether
+    /// it is, and so must be opened again: until now, a later checkpoint could replace it.
+    pub(crate) async fn claim(&self, place: &Storage) -> Result<bool> {
+        if self.is_mirrored {
+            self.folder.join(RESTORED).put(format!("{place}\n").into()).await?;
+        }
+        Ok(self.is_mirrored)
     }
 
     /// The last checkpoint of the last job that has one.
@@ -54,7 +79,7 @@ impl Saved {
         for step in 0.. {
             let (folder, history) = open_history(storage, step as usize).await?;
             let Some(checkpoint) = history.record().checkpoint.clone() else { break };
-            last = Some(Self { folder: storage.join(&folder), step, checkpoint, owner: None });
+            last = Some(Self { folder: storage.join(&folder), step, checkpoint, owner: None, is_mirrored: false });
         }
         Ok(last)
     }
@@ -62,7 +87,7 @@ impl Saved {
     /// Writes it as a savepoint of job `name`. It exists once its manifest does.
     pub async fn export(self, storage: &Storage, name: &str) -> Result<CheckpointInfo> {
         let (started, id, step) = (wall_clock(), self.checkpoint.id, self.step);
-        let path = format!("savepoints/{name}-{id}-{:08x}", fastrand::u32(..));
+        let path = format!("{SAVEPOINTS}/{name}-{id}-{:08x}", fastrand::u32(..));
         let Owner { submitted_by, team } = self.owner.clone().unwrap_or_default();
         let checkpoint = self.copy(&storage.join(&path), "").await?;
         let size = manifest::size(&checkpoint);
@@ -86,24 +111,26 @@ impl Saved {
     }
 }
 
-async fn copy_file(from: Storage, to: Storage, file: StateFile) -> Result<()> {
+pub async fn copy_file(from: Storage, to: Storage, file: StateFile) -> Result<()> {
     // A local store's copy is a hard link, which cannot cross disks, and shares any damage with the original.
-    if from.shares_bucket(&to) && from.local_path().is_none() {
+    if from.shares_bucket(&to) && from.local_path().is_none() && file.size <= LARGEST_COPY {
         return from.bucket().copy(from.path(), to.path()).await.map_err(store_error);
     }
     let damaged = || Error::failed(format!("{from} is damaged: its checksum does not match"));
     if from.bucket().head(from.path()).await.map_err(store_error)?.size != file.size {
         return Err(damaged());
     }
-    let (mut writer, mut checksum) = (BufWriter::new(to.bucket().clone(), to.path().clone()), Xxh3::new());
+    let part_bytes = PIECE.max(file.size.div_ceil(MOST_PARTS)) as usize;
+    let mut writer =
+        BufWriter::with_capacity(to.bucket().clone(), to.path().clone(), part_bytes).with_max_concurrency(2);
+    let mut checksum = Box::new(Xxh3::new());
     for start in (0..file.size).step_by(PIECE as usize) {
         let piece =
             from.bucket().get_range(from.path(), start..file.size.min(start + PIECE)).await.map_err(store_error)?;
         checksum.update(&piece);
-        writer.put(piece).await.map_err(store_error)?;
+        writer.put(piece).await.map_err(|error| to.write_error(error))?;
     }
     if checksum.digest() != file.checksum {
-        drop(writer.abort().await);
         return Err(damaged());
     }
     writer.shutdown().await.map_err(|error| Error::unavailable(format!("cannot write {to}: {error}")))

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use freshet_data::Result;
 use freshet_net::Storage;
 use freshet_plan::proto::LeaseRecord;
+use futures::TryFutureExt;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::history::Patience;
+use crate::layout::{LEASE, keep_private};
 use crate::leader::Leader;
 use crate::lease::{Action, EXPIRY, Event, Lease};
 use crate::office::Office;
@@ -22,17 +24,18 @@ impl Office {
     pub async fn hold(
         &self,
         storage: &Storage,
+        mirror: Option<&Storage>,
         address: Option<String>,
         shutdown: impl Future<Output = ()>,
     ) -> Result<()> {
         let record =
             LeaseRecord { holder: fastrand::u64(..), address: address.clone().unwrap_or_default(), released: false };
-        let records = Records::new(storage.join("lease"));
+        let records = Records::new(storage.join(LEASE));
         let mut candidate = Candidate { records, record, lease: Lease::new(address), action: Action::Read };
         let (terms, term) = watch::channel(None);
         let outcome = tokio::select! {
             refused = candidate.stand(storage, self, terms) => refused,
-            failed = lead(storage, self, term) => failed,
+            failed = lead(storage, mirror, self, term) => failed,
             () = shutdown => Ok(()),
         };
         self.install(None);
@@ -57,7 +60,7 @@ impl Candidate {
     /// Only ends if the store is not fit for a cluster.
     async fn stand(&mut self, storage: &Storage, office: &Office, terms: watch::Sender<Option<u64>>) -> Result<()> {
         let mut patience = Patience::default();
-        while let Err(error) = probe(storage).await {
+        while let Err(error) = probe(storage).and_then(|()| keep_private(storage)).await {
             patience.wait(error).await?;
         }
         tracing::info!("standing by for the lease in {storage}");
@@ -105,7 +108,12 @@ impl Candidate {
 }
 
 /// Keeps the office in step with the lease.
-async fn lead(storage: &Storage, office: &Office, mut terms: watch::Receiver<Option<u64>>) -> Result<()> {
+async fn lead(
+    storage: &Storage,
+    mirror: Option<&Storage>,
+    office: &Office,
+    mut terms: watch::Receiver<Option<u64>>,
+) -> Result<()> {
     while terms.changed().await.is_ok() {
         office.install(None);
         let Some(term) = *terms.borrow_and_update() else {
@@ -114,7 +122,7 @@ async fn lead(storage: &Storage, office: &Office, mut terms: watch::Receiver<Opt
         };
         let mut patience = Patience::default();
         while terms.has_changed().is_ok_and(|changed| !changed) {
-            match Leader::recover(storage, term).await {
+            match Leader::recover(storage, mirror, term).await {
                 Ok(leader) => {
                     tracing::info!("leading, in term {term}");
                     office.install(Some(leader));

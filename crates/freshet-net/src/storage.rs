@@ -1,18 +1,19 @@
 //! A folder of an object store, named by a local path or an `s3://`, `gs://` or `az://` URL.
 
+mod cloud;
+mod objects;
+mod uploads;
+
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_data::{Error, Result};
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{BackoffConfig, ObjectStore, ObjectStoreScheme, RetryConfig};
 use url::{Position, Url};
 
 const FILE: &str = "file://";
@@ -27,8 +28,17 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// Does not reach the store. A cloud's settings come from its usual environment variables.
+    /// Does not reach the store. A cloud's settings come from the environment.
     pub fn open(location: &str) -> Result<Self> {
+        Self::open_with(location, None)
+    }
+
+    /// The same, for a store that may be behind a thin line: one part of an upload may take minutes.
+    pub fn open_distant(location: &str) -> Result<Self> {
+        Self::open_with(location, Some(Duration::from_secs(300)))
+    }
+
+    fn open_with(location: &str, timeout: Option<Duration>) -> Result<Self> {
         if !location.contains("://") {
             return Self::local(location.as_ref(), true);
         }
@@ -40,25 +50,12 @@ impl Storage {
         if url.scheme() == "file" {
             return Self::local(&url.to_file_path().map_err(|()| invalid(&"it names another host"))?, true);
         }
-        let (scheme, folder) = ObjectStoreScheme::parse(&url).map_err(|error| invalid(&error))?;
-        let origin = url[..Position::BeforePath].to_owned();
-        // Callers try again without limit, so short attempts only make them notice sooner that the store is back.
-        let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
-        let retry = RetryConfig { backoff, max_retries: 4, retry_timeout: Duration::from_secs(60) };
-        let bucket = match (url.scheme(), scheme) {
-            ("https", _) => return Err(invalid(&"it does not say which kind of store it is")),
-            (_, ObjectStoreScheme::AmazonS3) => {
-                shared(AmazonS3Builder::from_env().with_url(&origin).with_allow_http(true).with_retry(retry).build())
-            }
-            (_, ObjectStoreScheme::GoogleCloudStorage) => {
-                shared(GoogleCloudStorageBuilder::from_env().with_url(&origin).with_retry(retry).build())
-            }
-            (_, ObjectStoreScheme::MicrosoftAzure) => {
-                shared(MicrosoftAzureBuilder::from_env().with_url(&origin).with_retry(retry).build())
-            }
-            _ => return Err(invalid(&"its scheme is not supported")),
-        };
-        Ok(Self { bucket: bucket.map_err(|error| invalid(&error))?, origin, folder })
+        if url.password().is_some() {
+            return Err(Error::invalid("a storage's URL is shown to users, so it cannot hold a password")
+                .with_hint("give the store's keys in its variables, such as AWS_SECRET_ACCESS_KEY"));
+        }
+        let (bucket, folder) = cloud::open(&url, timeout).map_err(|error| invalid(&error))?;
+        Ok(Self { bucket, origin: url[..Position::BeforePath].to_owned(), folder })
     }
 
     /// Unless it is `durable`, what is written may not survive a power cut.
@@ -75,7 +72,7 @@ impl Storage {
 
     /// The top of `bucket`, which no other process can open by a URL.
     pub fn of(bucket: Arc<dyn ObjectStore>) -> Self {
-        Self { origin: format!("{bucket}:/"), bucket, folder: Path::default() }
+        Self { origin: format!("memory-{:p}:/", Arc::as_ptr(&bucket).cast::<()>()), bucket, folder: Path::default() }
     }
 
     /// The folder or file at `path`, whose parts are divided by slashes.
@@ -108,6 +105,11 @@ impl Storage {
         self.origin == other.origin
     }
 
+    /// Whether it is `other`, or a folder above it.
+    pub fn contains(&self, other: &Self) -> bool {
+        self.shares_bucket(other) && other.folder.prefix_matches(&self.folder)
+    }
+
     /// Where it is on this machine, unless it is in a cloud.
     pub fn local_path(&self) -> Option<PathBuf> {
         (self.origin == FILE).then(|| format!("/{}", self.folder).into())
@@ -121,10 +123,6 @@ impl fmt::Display for Storage {
         url.path_segments_mut().map_err(|()| fmt::Error)?.pop_if_empty().extend(self.folder.parts());
         url.fmt(f)
     }
-}
-
-fn shared(store: object_store::Result<impl ObjectStore>) -> object_store::Result<Arc<dyn ObjectStore>> {
-    Ok(Arc::new(store?))
 }
 
 /// Only a missing object is taken to be for good.
@@ -148,7 +146,7 @@ mod tests {
 
     #[test]
     fn other_schemes_are_refused() {
-        for url in ["hdfs://host/a", "https://example.com/a", "memory:///", "s3://"] {
+        for url in ["hdfs://host/a", "https://example.com/a", "memory:///", "s3://", "s3+unset://a", "s3+://a"] {
             assert!(Storage::open(url).unwrap_err().message().contains("as storage"), "{url}");
         }
     }

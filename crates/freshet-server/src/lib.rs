@@ -41,6 +41,8 @@ use self::term::{Term, Terms};
 
 pub struct Service {
     pub storage: Storage,
+    /// A second store, to which the leader copies all that a cluster needs.
+    pub mirror: Option<Storage>,
     pub access: Access,
     pub listener: TcpListener,
     /// An address that no other coordinator on this storage can have at the same time, if it has one.
@@ -61,7 +63,7 @@ struct Server {
 
 /// Serves the port, and stands by or leads, until `shutdown` resolves.
 pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
-    let Service { storage, access, listener, address, denied } = service;
+    let Service { storage, mirror, access, listener, address, denied } = service;
     let server = Arc::new(Server {
         storage,
         access,
@@ -75,7 +77,7 @@ pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Resu
     let http = http.layer(axum::middleware::map_response(cross_site::add_headers));
     tokio::select! {
         served = server.access.serve(listener, server.office.routes(), http) => served,
-        held = server.office.hold(&server.storage, address, shutdown) => held,
+        held = server.office.hold(&server.storage, mirror.as_ref(), address, shutdown) => held,
         never = server.follow_terms() => match never {},
     }
 }

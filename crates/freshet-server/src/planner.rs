@@ -114,7 +114,7 @@ impl Planner {
         let _turn = self.turns.acquire().await;
         // Where this process sees the workers' files, it may look at their sizes to order joins.
         let folders = self.leader.folders();
-        let paths = PathPolicy::restricted(&folders, &self.denied)?.without(&self.leader.storage)?;
+        let paths = PathPolicy::restricted(&folders, &self.denied)?.without(self.leader.stores())?;
         let (connectors, catalog, modules) =
             (Arc::new(Registry::new(paths)), self.catalog.clone(), self.modules(&script));
         let planning = tokio::task::spawn_blocking(move || {

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use freshet_data::{Error, Result};
 use rocksdb::{
@@ -87,7 +88,6 @@ impl Database {
         // Each rewritten file is uploaded again, so the style that rewrites least wins.
         options.set_compaction_style(DBCompactionStyle::Universal);
         options.set_level_zero_file_num_compaction_trigger(20);
-        options.set_level_zero_slowdown_writes_trigger(40);
         options.set_level_zero_stop_writes_trigger(60);
         let (now, calendar) = (site.now.clone(), site.calendar.clone());
         options.set_compaction_filter("expiry", move |_, key: &[u8], value: &[u8]| match calendar.reader(key)(value) {
@@ -101,9 +101,24 @@ impl Database {
         database.report_metadata().map(|()| database)
     }
 
+    fn property(&self, name: &properties::PropName) -> Result<usize> {
+        self.db.property_int_value(name).map(|value| value.unwrap_or(0) as usize).map_err(local_error)
+    }
+
+    /// RocksDB stops writes when compaction falls behind, but not ingestion. Without this, sorted runs would pile up, and
+    /// with them open files, expired entries and the cost of each read.
+    fn wait_for_compaction(&self) -> Result<()> {
+        while self.property(properties::IS_WRITE_STOPPED)? > 0 {
+            if self.property(properties::BACKGROUND_ERRORS)? > 0 {
+                return Err(local_error("a compaction has failed; the disk may be full"));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
     fn report_metadata(&self) -> Result<()> {
-        let property =
-            |name| self.db.property_int_value(name).map(|value| value.unwrap_or(0) as usize).map_err(local_error);
+        let property = |name| self.property(name);
         // What whole ones would take, since a restored database may have files of either kind.
         let whole = property(properties::ESTIMATE_NUM_KEYS)? * 9 / 8 + property(properties::LIVE_SST_FILES_SIZE)? / 200;
         let bytes = whole.max(property(properties::ESTIMATE_TABLE_READERS_MEM)?);
@@ -118,7 +133,9 @@ impl Database {
 
     /// Applies what `fill` writes, all at once.
     pub(crate) fn ingest(&self, fill: impl FnOnce(&mut FileWriter<'_>) -> Result<()>) -> Result<()> {
-        let path = self.site.folder.path().join("incoming.sst");
+        // A new name each time: RocksDB may fail to unlink the last, which is then a live file of the database.
+        let path = self.site.folder.path().join(format!("incoming-{:016x}.sst", fastrand::u64(..)));
+        let path = tempfile::TempPath::try_from_path(path).map_err(local_error)?;
         let file_options = file_options(&self.site.budget, self.in_parts.load(Relaxed));
         let mut writer = FileWriter { file: SstFileWriter::create(&file_options), is_empty: true };
         writer.file.open(&path).map_err(local_error)?;
@@ -129,7 +146,8 @@ impl Database {
         writer.file.finish().map_err(local_error)?;
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
-        self.db.ingest_external_file_opts(&options, vec![path]).map_err(local_error)?;
+        self.db.ingest_external_file_opts(&options, vec![&path]).map_err(local_error)?;
+        self.wait_for_compaction()?;
         self.report_metadata()
     }
 

@@ -136,6 +136,8 @@ impl Disk {
 
     /// The database's files as they are once the writes so far have landed.
     pub(crate) fn snapshot(&self) -> Result<oneshot::Receiver<SnapshotReply>> {
+        // Otherwise an idle task whose last write failed would decline checkpoints for ever, and never be restarted.
+        self.shared.writing.lock().clone()?;
         let (reply, snapshot) = oneshot::channel();
         self.send(Job::Snapshot(reply)).map(|()| snapshot)
     }

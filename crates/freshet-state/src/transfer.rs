@@ -16,8 +16,10 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::database::local_error;
 use crate::journal::Addition;
 
-/// Above S3's least part of 5 MiB. Its 10,000 parts make the largest file 78 GiB.
+/// Above S3's least part of 5 MiB.
 const PART_BYTES: usize = 8 << 20;
+/// S3's limit. Only a rescale of very large state makes a file that needs larger parts for it.
+const MOST_PARTS: u64 = 10_000;
 /// Each file on its way holds up to three parts in memory. Uploads run beside full caches, so they go one by one.
 const PARALLEL_DOWNLOADS: usize = 4;
 
@@ -76,7 +78,8 @@ impl Uploader {
 
     pub(crate) async fn upload_journal(&self, addition: Addition, prefix: &str) -> Result<StateFile> {
         let path = format!("{prefix}{:016x}-{}", fastrand::u64(..), addition.name);
-        let file = put(&self.store, addition.name, path, futures::stream::iter(addition.parts).map(Ok)).await?;
+        let parts = futures::stream::iter(addition.parts).map(Ok);
+        let file = put(&self.store, addition.name, path, PART_BYTES, parts).await?;
         Ok(addition.uploaded.get_or_init(|| file).clone())
     }
 }
@@ -89,27 +92,25 @@ pub async fn upload_file(store: &Arc<dyn ObjectStore>, local: &Path, name: Strin
         let (file, mut part) = (file.clone(), Vec::with_capacity(PART_BYTES.min((size - start) as usize)));
         blocking(move || file.as_ref().take(PART_BYTES as u64).read_to_end(&mut part).map(|_| part))
     };
-    put(store, name, path, futures::stream::iter((0..size).step_by(PART_BYTES)).then(part)).await
+    let part_bytes = PART_BYTES.max(size.div_ceil(MOST_PARTS) as usize);
+    put(store, name, path, part_bytes, futures::stream::iter((0..size).step_by(PART_BYTES)).then(part)).await
 }
 
 async fn put(
     store: &Arc<dyn ObjectStore>,
     name: String,
     path: String,
+    part_bytes: usize,
     parts: impl Stream<Item = Result<Vec<u8>>>,
 ) -> Result<StateFile> {
     let failed = |error: &dyn std::fmt::Display| Error::unavailable(format!("cannot upload {path}: {error}"));
     let location = object_store::path::Path::parse(&path).map_err(|error| failed(&error))?;
-    let mut remote = BufWriter::with_capacity(store.clone(), location, PART_BYTES).with_max_concurrency(2);
+    let mut remote = BufWriter::with_capacity(store.clone(), location, part_bytes).with_max_concurrency(2);
     let (mut parts, mut size, mut checksum) = (std::pin::pin!(parts), 0, Box::new(Xxh3::new()));
     while let Some(part) = parts.try_next().await? {
         size += part.len() as u64;
         checksum.update(&part);
-        if let Err(error) = remote.put(part.into()).await {
-            // The first error is the one to report; a store that is down cannot abort either.
-            drop(remote.abort().await);
-            return Err(failed(&error));
-        }
+        remote.put(part.into()).await.map_err(|error| failed(&error))?;
     }
     remote.shutdown().await.map_err(|error| failed(&error))?;
     Ok(StateFile { name, path, size, checksum: checksum.digest() })

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
+use freshet_connectors::wall_clock;
 use freshet_data::{KeyGroups, Result};
 use freshet_net::Storage;
 use freshet_operators::{Inspector, inspect};
 use freshet_plan::JobGraph;
 use freshet_plan::proto::Checkpoint;
 use freshet_state::{MemoryBudget, StateConfig, TaskState};
-
-use crate::task::wall_clock;
 
 pub struct StoredState<'a> {
     graph: &'a JobGraph,

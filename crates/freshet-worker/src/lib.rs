@@ -3,6 +3,7 @@
 //!
 //! A [`Worker`] obeys one stream of commands, from a coordinator in this process or, through [`serve`], over gRPC.
 
+mod abandon;
 mod bell;
 mod channel;
 mod clues;
@@ -18,6 +19,7 @@ mod meter;
 mod order;
 mod outlet;
 mod pace;
+mod panics;
 mod peers;
 mod process;
 mod profile;

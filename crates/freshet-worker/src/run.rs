@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use freshet_connectors::SinkId;
@@ -12,7 +11,7 @@ use freshet_plan::proto::worker_event::Kind;
 use freshet_plan::proto::{
     Barrier, Checkpoint, Commit, Deploy, Measures, Progress, RateLimits, RunId, RunMeasures, TaskProgress, WorkerEvent,
 };
-use freshet_plan::{JobGraph, Operator, Sink};
+use freshet_plan::{JobGraph, Node, Operator, Sink, Table};
 use futures::future::try_join_all;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
@@ -24,6 +23,7 @@ use crate::commits::Commits;
 use crate::event_time::{TimeUse, time_uses};
 use crate::lookup::Dimensions;
 use crate::meter::Meter;
+use crate::panics::{contain, contain_async};
 use crate::stage::name;
 use crate::task::{Ends, Task};
 use crate::wiring::wire;
@@ -63,6 +63,15 @@ pub struct TaskHandle {
     pub result_credits: Arc<Credits>,
 }
 
+/// A sink's table, or a source's dead-letter table.
+pub fn written_table(node: &Node) -> Option<&Table> {
+    match &node.operator {
+        Operator::Sink(Sink::Table(table)) => Some(table),
+        Operator::Source(source) => source.dead_letters(),
+        _ => None,
+    }
+}
+
 impl Run {
     /// Does no I/O.
     pub fn new(
@@ -91,12 +100,7 @@ impl Run {
         let tasks: Vec<_> = (0..).zip(graph.tasks(parallelism)).filter(here).map(handle).collect();
         let mut sinks = HashMap::new();
         for &node in tasks.iter().flat_map(|handle| &graph.chains[handle.task.chain].nodes) {
-            let table = match &graph.nodes[node].operator {
-                Operator::Sink(Sink::Table(table)) => Some(table),
-                Operator::Source(source) => source.dead_letters(),
-                _ => None,
-            };
-            if let (Some(table), Entry::Vacant(entry)) = (table, sinks.entry(node)) {
+            if let (Some(table), Entry::Vacant(entry)) = (written_table(&graph.nodes[node]), sinks.entry(node)) {
                 let id =
                     SinkId { lineage: restored.lineage, sink: restored.nodes[node].state_id.into(), run: id.number };
                 let name = format!("table \"{}\"", table.name);
@@ -166,15 +170,14 @@ impl Run {
         let (run, task) = (self.clone(), self.tasks[at].task);
         let thread = freshet_log::thread(&format!("task-{}-{}", task.chain, task.index)).stack_size(STACK);
         let spawned = thread.spawn(move || {
-            let work = AssertUnwindSafe(|| Task::open(&run, &run.tasks[at], ends)?.run());
-            let outcome = catch_unwind(work).unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-                Err(Error::internal(format!("a task panicked: {}", text.unwrap_or("no reason was given"))))
-            });
-            outcome.unwrap_or_else(|error| run.fail(&error));
+            contain(|| Task::open(&run, &run.tasks[at], ends)?.run()).unwrap_or_else(|error| run.fail(&error));
             drop((run, alive));
         });
         spawned.map(drop).map_err(|error| Error::unavailable(format!("cannot start a task's thread: {error}")))
+    }
+
+    pub async fn failing_on_panic(self: Arc<Self>, work: impl Future<Output = ()>) {
+        contain_async(work).await.unwrap_or_else(|error| self.fail(&error));
     }
 
     pub fn report(&self, kind: Kind) {

@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -34,8 +34,6 @@ use crate::worker::{Worker, WorkerConfig};
 const RETRY_WITHOUT_LEADER: Duration = Duration::from_millis(100);
 const RETRY_WITH_LEADER: Duration = Duration::from_secs(1);
 const JOIN_TIME: Duration = Duration::from_secs(2);
-/// Longer than the leader waits for a silent worker, and than the second between looks at the clock.
-const ABSENCE: Duration = Duration::from_secs(6);
 /// Below the 30 s after which Kubernetes kills a pod.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
 
@@ -78,6 +76,9 @@ struct Leader {
 /// Works for the cluster until `shutdown` resolves and its jobs have moved away.
 pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Result<()> {
     let Service { memory, dir, allowed, denied, access, listener, address, coordinators, slots, labels } = service;
+    freshet_connectors::start_runtime();
+    // Its first reading is the one that it keeps to.
+    freshet_connectors::wall_clock();
     let port = Port::new(access.clone());
     let version = env!("CARGO_PKG_VERSION").into();
     let folders = allowed.iter().filter_map(|folder| Some(folder.canonicalize().ok()?.to_str()?.to_owned())).collect();
@@ -141,7 +142,7 @@ impl Member {
     async fn follow(
         &self,
         address: &str,
-        Welcome { term, storage, .. }: Welcome,
+        Welcome { term, storage, mirror }: Welcome,
         commands: Streaming<WorkerCommand>,
         events: UnboundedSender<WorkerEvent>,
     ) -> Result<()> {
@@ -149,6 +150,8 @@ impl Member {
         if self.leader.borrow().as_ref().is_some_and(|leader| leader.term >= term) {
             return Ok(());
         }
+        let paths = PathPolicy::restricted(&self.allowed, &self.denied)?
+            .without(mirror.into_iter().chain([storage.clone()]))?;
         let storage = Storage::open(&storage)?;
         // Checkpoints would seem to work in a folder of this machine's own, until another worker had to restore one.
         if let Some(folder) = storage.local_path().filter(|folder| !folder.is_dir()) {
@@ -158,7 +161,7 @@ impl Member {
                 ));
         }
         tracing::info!("joined the leader at {address}, in term {term}");
-        let registry = Registry::new(PathPolicy::restricted(&self.allowed, &self.denied)?.without(&storage)?);
+        let registry = Registry::new(paths);
         let config = WorkerConfig { registry, memory: self.join.memory as usize, dir: self.dir.clone(), results: None };
         let worker = Worker { budget: self.budget.clone(), port: Some(self.port.clone()), ..Worker::new(config) };
         self.leader.send_replace(Some(Leader { term, events: events.clone(), load: worker.load.subscribe() }));
@@ -175,7 +178,8 @@ impl Member {
         tokio::spawn(Arc::new(worker).obey(storage, UnboundedReceiverStream::new(forwarded), events));
         let mut leader = self.leader.subscribe();
         let deposed = async move { drop(leader.wait_for(|leader| !leads(leader)).await) };
-        let mut commands = std::pin::pin!(commands.take_until(deposed).take_until(was_absent()));
+        // A worker that no longer obeys must not look alive.
+        let mut commands = std::pin::pin!(commands.take_until(deposed).take_until(forward.closed()));
         while let Some(Ok(command)) = commands.next().await {
             drop(forward.send(command));
         }
@@ -191,17 +195,6 @@ impl Member {
         drop(events.send(WorkerEvent { run: None, kind: Some(Event::Drain(Nothing {})) }));
         if timeout(DRAIN_TIME, load.wait_for(|&runs| runs == 0)).await.is_err() {
             tracing::warn!("jobs did not stop in time, and will restart from their last checkpoints");
-        }
-    }
-}
-
-/// Resolves once this process has been paused for so long that the leader has given it up, whatever its connection says.
-async fn was_absent() {
-    loop {
-        let asleep = Instant::now();
-        sleep(Duration::from_secs(1)).await;
-        if asleep.elapsed() > ABSENCE {
-            return;
         }
     }
 }

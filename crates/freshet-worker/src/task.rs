@@ -9,8 +9,9 @@ mod measure;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
+use freshet_connectors::wall_clock;
 use freshet_data::{Error, ErrorKind, KeyGroups, Result};
 use freshet_operators::{Counters, END_OF_TIME};
 use freshet_plan::proto::worker_event::Kind;
@@ -157,7 +158,7 @@ impl<'a> Task<'a> {
         }
         loop {
             self.handle.bell.check()?;
-            self.now = self.now.max(wall_clock());
+            self.now = wall_clock();
             let now = Instant::now();
             self.measure_if_due(now)?;
             if self.next_wake().is_some_and(|wake| wake <= self.now) {
@@ -330,7 +331,7 @@ impl<'a> Task<'a> {
         let upload =
             self.state.as_ref().map(|(alive, state)| state.snapshot(&prefix).map(|up| (alive.subscribe(), up)));
         let upload = upload.transpose()?;
-        self.run.runtime.spawn(async move {
+        self.run.runtime.spawn(self.run.clone().failing_on_panic(async move {
             let uploaded = async {
                 for (place, pending) in &pending {
                     nodes[*place].committables = run.commits.upload(pending, &prefix).await?;
@@ -355,11 +356,7 @@ impl<'a> Task<'a> {
                 }
                 (_, Err(error)) | (Err(error), _) => run.fail(&error),
             }
-        });
+        }));
         Ok(())
     }
-}
-
-pub fn wall_clock() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }

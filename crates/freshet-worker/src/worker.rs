@@ -25,6 +25,7 @@ use tracing::Instrument;
 
 use crate::event_time::{TimeUse, time_uses};
 use crate::order::row_orders;
+use crate::panics::contain;
 use crate::peers::Port;
 use crate::process::measure_process;
 use crate::profile::profile;
@@ -139,17 +140,18 @@ impl Worker {
             match (command, runs.get_mut(&id)) {
                 (Command::ListSplits(request), _) => {
                     let worker = self.clone();
-                    let list = freshet_log::carry(move || worker.list_splits(&request));
-                    tokio::spawn(async move {
-                        let listed = spawn_blocking(list).await;
-                        reply(listed.unwrap_or_else(|error| Err(Error::internal(format!("a source {error}")))));
-                    });
+                    spawn_blocking(freshet_log::carry(move || reply(contain(|| worker.list_splits(&request)))));
+                }
+                (Command::Abandon(request), _) => {
+                    let worker = self.clone();
+                    spawn_blocking(freshet_log::carry(move || reply(contain(|| worker.abandon(request)))));
                 }
                 (Command::Deploy(deploy), _) => {
-                    match Run::new(self.clone(), id.clone(), &deploy, &storage, events.clone()) {
+                    match contain(|| Run::new(self.clone(), id.clone(), &deploy, &storage, events.clone())) {
                         Ok(run) => {
                             let (run, (commits, completed)) = (Arc::new(run), unbounded_channel());
-                            executions.spawn(run.clone().execute(deploy, completed).instrument(span.clone()));
+                            let execution = run.clone().failing_on_panic(run.clone().execute(deploy, completed));
+                            executions.spawn(execution.instrument(span.clone()));
                             runs.insert(id, Deployed { run, commits, reported: Progress::default() });
                         }
                         Err(error) => reply(Err(error)),
@@ -173,7 +175,7 @@ impl Worker {
                     deployed.run.tasks.iter().for_each(|task| task.result_credits.give(1));
                 }
                 (Command::Cancel(_), _) => drop(runs.remove(&id)),
-                (Command::Welcome(_) | Command::Abandon(_), _) | (_, None) => {}
+                (Command::Welcome(_), _) | (_, None) => {}
             }
             self.load.send_replace(runs.len());
         }

@@ -80,7 +80,7 @@ pub async fn run(args: RunArgs) -> Result<(), Failure> {
         let graph = match script.execute(&mut session, statement)? {
             Outcome::Done => continue,
             Outcome::Rows(rows) => {
-                output::print_rows(format, &rows)?;
+                output::even_if_closed(output::print_rows(format, &rows))?;
                 continue;
             }
             Outcome::Job(graph) => graph,

@@ -90,6 +90,7 @@ impl Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    allow_all_descriptors();
     let serves = matches!(&cli.command, Command::Cluster(command) if command.is_server());
     cli.log.start(serves);
     #[expect(deprecated, reason = "the other provider needs a C build that takes minutes")]
@@ -103,6 +104,18 @@ fn main() -> ExitCode {
     };
     let main = std::thread::Builder::new().name("command".into()).stack_size(STACK_BYTES).spawn(run);
     main.expect("threads can be started").join().unwrap_or(ExitCode::FAILURE)
+}
+
+/// Every file of spilled state stays open, and the usual soft limit of 1,024 is only there for programs that use `select`.
+fn allow_all_descriptors() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // macOS has no hard limit, and refuses a soft one above this.
+    let most = limit.maximum.unwrap_or(10_240);
+    if limit.current.is_some_and(|current| current < most) {
+        // A process that runs out of them says so then.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
+    }
 }
 
 /// Reads a size such as `512m` or `4g` from the command line.

@@ -6,7 +6,6 @@
 mod generator;
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use freshet_data::{ChangeBatch, ColumnBuilder, Result};
 use freshet_expr::Zone;
@@ -130,7 +129,7 @@ impl SplitReader for Reader {
         if rows == 0 {
             return Ok(Read::End);
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+        let now = crate::wall_clock();
         let mut draw = Draw { random: &mut self.random, row: 0, now, local_now: self.table.zone.to_wall(now) };
         let columns = self.table.generators.iter().map(|generator| {
             let mut out = ColumnBuilder::new(&generator.layout, rows as usize);

@@ -17,6 +17,7 @@ use freshet_plan::{Changelog, SinkTraits, SourceTraits, Table};
 use regex::bytes::Regex;
 
 use self::read::FileSource;
+pub(crate) use self::store::io_error;
 use self::write::{FileSink, Target, Trigger, Writing};
 use crate::format::{self, Container, Format, Lines};
 use crate::options::{Options, Use};
@@ -185,7 +186,7 @@ impl Writable for FileConnector {
     fn sink(&self, id: SinkId, setting: Setting) -> Result<Arc<dyn Sink>> {
         let (table, writing) = (self.table.clone(), self.writing.clone()?);
         let (store, root) = store::open(&table.path, &setting)?;
-        let clock = Arc::new(|| jiff::Timestamp::now().as_millisecond());
+        let clock = Arc::new(crate::wall_clock);
         Ok(Arc::new(FileSink::new(Target { table, writing, id, setting, store, root, clock })))
     }
 }

@@ -41,7 +41,9 @@ pub const OPTIONS: &[OptionSpec] = &[
         .only(Use::Sink),
     optional(FORMATTER, "The Java pattern of that text. By default, `yyyy-MM-dd` with an optional `HH:mm:ss`.")
         .only(Use::Sink),
-    optional(EXPIRATION, "Delete a partition once its time is this far in the past.").duration().only(Use::Sink),
+    optional(EXPIRATION, "Delete a partition once its time and its last write are this far in the past.")
+        .duration()
+        .only(Use::Sink),
     defaulted("partition.expiration-check-interval", "1 h", "How often to look for such partitions.")
         .duration()
         .only(Use::Sink),

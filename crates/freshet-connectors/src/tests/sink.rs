@@ -193,6 +193,54 @@ fn a_saved_checkpoint_loses_no_held_rows_to_the_jobs_that_go_on_from_it() {
 }
 
 #[test]
+fn no_held_row_is_lost_by_going_back_to_any_earlier_checkpoint() {
+    let table = day_table("csv", &[("sink.rolling-policy.rollover-interval", "1 h")]);
+    // As `--from` does, and as a site that takes over a mirror does.
+    for (lineage, later_run) in [(8, 1), (7, 1 << 40)] {
+        for earlier in 0..14 {
+            let mut run = Run::new(Site::new(earlier % 2 == 0), table.clone(), 2);
+            let mut step = |n: i64| {
+                assert!(run.step(0, &[("a", 2 * n), ("b", 2 * n + 1)], 0).is_empty());
+                run.stored.clone()
+            };
+            let checkpoints: Vec<_> = (0..14).map(&mut step).collect();
+            run.sink = run.site.sink(&table, lineage, later_run);
+            run.sink.recover(&checkpoints[earlier]).unwrap();
+            run.writers = vec![run.sink.writer(0, 1).unwrap()];
+            let shown = run.step(0, &[], i64::MAX);
+            let owed = Vec::from_iter(0..2 * earlier as i64 + 2);
+            assert!(shown.starts_with(&owed), "lineage {lineage}, from {earlier}: {shown:?}");
+        }
+    }
+}
+
+#[test]
+fn an_abandoned_sink_shows_its_held_rows_once_and_commits_no_partition() {
+    for in_bucket in [false, true] {
+        let options =
+            [SUCCESS_FILE, ("sink.partition-commit.delay", "1 h"), ("sink.rolling-policy.rollover-interval", "1 h")];
+        let mut run = Run::new(Site::new(in_bucket), day_table("csv", &options), 2);
+        (0..9).for_each(|n| assert!(run.step(0, &[("a", n)], 0).is_empty()));
+        (2..4).for_each(|later| run.site.sink(&run.table, 7, later).abandon(&run.stored).unwrap());
+        run.site.sink(&run.table, 8, 1).recover(&run.stored).unwrap();
+        assert_eq!(numbers(&run.site, &run.table), Vec::from_iter(0..9));
+        assert!(run.site.pieces().is_empty() && !run.site.has("key=a/_SUCCESS"));
+    }
+}
+
+#[test]
+fn names_sort_in_the_order_of_writing_however_many_runs_there_have_been() {
+    let mut run = Run::new(Site::new(false), day_table("csv", &[]), 1);
+    for (row, number) in (0..).zip([2, 999_999, 1_000_000, 9_000_000, 10_000_000, 1 << 40]) {
+        run.sink = run.site.sink(&run.table, 7, number);
+        run.writers = vec![run.sink.writer(0, 1).unwrap()];
+        run.step(0, &[("a", row)], 0);
+    }
+    let contents: Vec<_> = run.site.files().iter().map(|file| run.site.get(file)).collect();
+    assert_eq!(contents, ["0\n", "1\n", "2\n", "3\n", "4\n", "5\n"]);
+}
+
+#[test]
 fn a_partition_is_committed_when_the_watermark_passes_its_time_and_again_after_late_rows() {
     let options = [
         SUCCESS_FILE,
@@ -234,7 +282,7 @@ fn a_partition_is_committed_a_delay_after_its_first_row() {
 }
 
 #[test]
-fn only_partitions_that_are_old_and_settled_expire() {
+fn only_partitions_that_are_old_settled_and_long_unwritten_expire() {
     for in_bucket in [false, true] {
         let options = [
             SUCCESS_FILE,
@@ -242,14 +290,15 @@ fn only_partitions_that_are_old_and_settled_expire() {
             ("partition.expiration-time", "1 d"),
             ("partition.expiration-check-interval", "0 s"),
         ];
-        let mut run = Run::new(Site::new(in_bucket), day_table("csv", &options), 1);
+        let (mut run, now) = (Run::new(Site::new(in_bucket), day_table("csv", &options), 1), crate::wall_clock());
         for (path, rows) in [("key=other/a", "8\n"), ("notes/1970-01-01", "x"), ("1970-01-01", "x")] {
             run.site.put(path, rows);
         }
-        let days = [("1970-01-01", 1), ("1970-01-02", 2), ("1970-01-03", 3)];
-        assert_eq!(run.step(24 * HOUR, &days, 1), [1, 2, 3, 8]);
-        assert_eq!(run.step(49 * HOUR, &[], 1), [2, 3, 8]);
-        assert_eq!(run.step(49 * HOUR, &[], i64::MAX), [3, 8]);
+        let days = [("1970-01-01", 1), ("1970-01-02", 2), ("2999-01-01", 3)];
+        assert_eq!(run.step(now, &days, 1), [1, 2, 3, 8], "a backfill stays");
+        assert_eq!(run.step(now + 23 * HOUR, &[], 1), [1, 2, 3, 8]);
+        assert_eq!(run.step(now + 25 * HOUR, &[], 1), [2, 3, 8]);
+        assert_eq!(run.step(now + 25 * HOUR, &[], i64::MAX), [3, 8]);
         assert_eq!(run.site.files().len(), 4);
         assert!(!run.site.has("key=1970-01-02/_SUCCESS") && !run.site.has("key=1970-01-02"));
     }

@@ -11,6 +11,7 @@ use freshet_upgrade::{Fitted, Report, fit};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
+use super::abandon::note_held_rows;
 use super::upgrade::{Edit, add_version, plan_of_step};
 use super::view::ending;
 use super::{Activity, Job, Owner};
@@ -242,9 +243,13 @@ impl Job {
             ..JobRecord::default()
         };
         if let Some(url) = &request.from {
-            let (saved, fitted) = fit_saved(url, &plans).await?;
-            fitted.report.check(request.allow_state_loss)?;
-            let saved = Saved { checkpoint: fitted.checkpoint, ..saved };
+            let accepted = async || {
+                let (mut saved, fitted) = fit_saved(url, &plans).await?;
+                saved.checkpoint = fitted.checkpoint;
+                fitted.report.check(request.allow_state_loss).map(|()| saved)
+            };
+            let saved = accepted().await?;
+            let saved = if saved.claim(&self.place()).await? { accepted().await? } else { saved };
             (record.step, record.last_checkpoint) =
                 (saved.step, saved.checkpoint.id.max(self.record().last_checkpoint));
             // Named as if uploaded before the first checkpoint of the job's next run.
@@ -260,8 +265,9 @@ impl Job {
         tracing::info!(job = self.name, "submitted");
         self.start_afresh();
         let submit = |record: &mut JobRecord, _| {
-            let (savepoints, versions) = (std::mem::take(&mut record.savepoints), std::mem::take(&mut record.versions));
-            *record = JobRecord { savepoints, versions, ..first.clone() };
+            note_held_rows(record);
+            let JobRecord { savepoints, versions, abandoned, .. } = std::mem::take(record);
+            *record = JobRecord { savepoints, versions, abandoned, ..first.clone() };
             add_version(record, &from.map_or("submitted".into(), |url| format!("submitted from {url}")));
         };
         self.history.update(submit).await
@@ -284,7 +290,8 @@ impl Job {
                 _ if waiter.stops() && record.goal() == Goal::Failed => Err(Error::failed(record.error.clone())),
                 _ if waiter.stops() && record.goal() == Goal::Cancelled => Err(Error::failed("the job was cancelled")),
                 Some(checkpoint) => {
-                    let saved = Saved { folder: self.place(), step: record.step, checkpoint, owner: Owner::of(record) };
+                    let (step, owner) = (record.step, Owner::of(record));
+                    let saved = Saved { folder: self.place(), step, checkpoint, owner, is_mirrored: false };
                     let (storage, name) = (self.storage.clone(), self.name.clone());
                     self.exports.spawn(async move { Export(saved.export(&storage, &name).await, waiter.reply) });
                     continue;

@@ -26,6 +26,8 @@ use crate::wall_clock;
 const TRIAL: Duration = Duration::from_secs(1);
 /// How often it may fail in a way that a retry could mend. One such failure may be a worker's, and not the version's.
 const TRIAL_ATTEMPTS: u32 = 3;
+/// Every record lists them, and a name that is submitted every hour would otherwise gain them without end.
+const KEPT_VERSIONS: usize = 100;
 
 #[derive(Clone)]
 pub struct Edit {
@@ -69,6 +71,7 @@ pub fn add_version(record: &mut JobRecord, cause: &str) {
     let number = record.versions.last().map_or(1, |last| last.number + 1);
     let (definition, cause) = (record.definition, cause.into());
     record.versions.push(Version { number, definition, started_ms: wall_clock(), cause, error: String::new() });
+    record.versions.drain(..record.versions.len().saturating_sub(KEPT_VERSIONS));
 }
 
 /// The plan for job `step` of a script, of which `what` holds the state.
@@ -78,6 +81,10 @@ pub fn plan_of_step<'a>(plans: &'a [Arc<Plan>], step: u32, what: &str) -> Result
 }
 
 impl Job {
+    pub(super) fn awaits_upgrade(&self) -> bool {
+        self.upgrade.as_ref().is_some_and(|upgrade| upgrade.pending.is_some())
+    }
+
     /// A dry run is answered with its report, and any other once the new version has proved itself.
     pub(super) async fn serve_upgrade(&mut self, request: Edit, reply: Reply) {
         let id = request.id;

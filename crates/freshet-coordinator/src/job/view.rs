@@ -1,6 +1,7 @@
 //! What clients see of a job. It is published, so that reading it never waits for the driver or the store.
 
 use freshet_api::{JobState, JobStatus, Rate, RateWord};
+use freshet_data::Error;
 use freshet_plan::proto::{CheckpointInfo, Goal, Version};
 
 use super::{Activity, Job};
@@ -18,6 +19,19 @@ pub struct View {
     pub step: u32,
     /// Whether it is a query without a name.
     pub transient: bool,
+}
+
+impl View {
+    /// The driver publishes nothing while it waits for the store.
+    pub(super) fn note_outage(&mut self, error: &Error) {
+        self.status.iter_mut().for_each(|status| status.error = Some(error.to_string()));
+    }
+
+    /// The job's driver has gone, and its run with it. Its history is as it was.
+    pub(crate) fn note_panic(&mut self) {
+        self.note_outage(&Error::internal("its driver panicked").with_hint("restart the coordinator to continue it"));
+        self.status.iter_mut().for_each(|status| status.state = JobState::Failed);
+    }
 }
 
 pub fn ending(goal: Goal) -> &'static str {
@@ -82,6 +96,7 @@ impl Job {
             submitted_by: named(&record.submitted_by),
             team: named(&record.team),
             requires: needs.map(|needs| needs.labels).unwrap_or_default(),
+            mirror: self.mirroring.as_ref().filter(|_| !record.transient).map(|mirroring| mirroring.status.clone()),
             submitted_at: timestamp(record.submitted_ms),
             ..JobStatus::default()
         };

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_connectors::{Load, Read, Reload, RowOrder, Source, SplitReader};
+use freshet_connectors::{Load, Read, Reload, RowOrder, Source, SplitReader, wall_clock};
 use freshet_data::{ChangeBatch, Column, Error, ErrorKind, Layout, Result};
 use freshet_operators::{Lookups, Matches};
 use parking_lot::RwLock;
@@ -18,7 +18,6 @@ use super::Waiter;
 use super::held::Held;
 use crate::bell::{Bell, Reason};
 use crate::meter::Probe;
-use crate::task::wall_clock;
 
 /// The longest sleep before the wall clock, or a quiet log, is looked at again.
 const NAP: Duration = Duration::from_secs(1);

@@ -1,14 +1,12 @@
 //! Does with a source's bad records what its table asks: fails, counts them, or makes rows for a dead-letter table.
 
 use arrow_array::{Array, BooleanArray};
-use freshet_connectors::{BadRecord, write_json_rows};
+use freshet_connectors::{BadRecord, wall_clock, write_json_rows};
 use freshet_data::{ChangeBatch, ColumnBuilder, Error, Field, Result};
 use freshet_expr::{Environment, Evaluator};
 use freshet_plan::{
     BAD_RECORDS_OPTION, BadRecords, DEAD_LETTER_OPTION, Source, dead_letter_columns, dead_letter_fields,
 };
-
-use crate::task::wall_clock;
 
 #[derive(Default)]
 pub struct Rejects {

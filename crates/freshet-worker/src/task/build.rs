@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use freshet_connectors::wall_clock;
 use freshet_data::{ChangeBatch, Result};
 use freshet_operators::{Counters, END_OF_TIME};
 use freshet_plan::proto::worker_event::Kind;
 use freshet_plan::{Exchange, Operator, Sink};
 use freshet_state::TaskState;
 
-use super::{Ends, wall_clock};
+use super::Ends;
 use crate::codec::encode_batch;
 use crate::event_time::TimeUse;
 use crate::run::{Run, TaskHandle};

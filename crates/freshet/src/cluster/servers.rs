@@ -88,18 +88,26 @@ pub struct CoordinatorArgs {
     /// Where the cluster keeps everything: an s3://, gs:// or az:// URL, or a folder that all its processes share
     #[arg(long, value_name = "URL")]
     storage: String,
+    /// A second store to which checkpoints and all else are copied, for a cluster at another site to restore from
+    #[arg(long, value_name = "URL")]
+    mirror: Option<String>,
     #[command(flatten)]
     port: PortArgs,
 }
 
 pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let (storage, interrupt) = (Storage::open(&args.storage)?, Interrupt::listen()?);
+    let mirror = args.mirror.as_deref().map(Storage::open_distant).transpose()?;
+    if mirror.as_ref().is_some_and(|mirror| mirror.contains(&storage) || storage.contains(mirror)) {
+        return Err(Error::invalid("the mirror and the storage must be apart, with neither inside the other"));
+    }
     let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty()).map_or_else(stored_token, Ok)?;
     freshet_plan::secret::remember(&token);
     let access = Access::new(&token, &Tls { identity: args.port.identity(), ..Tls::default() })?;
     let (listener, bound) = args.port.bind().await?;
     let address = (args.port.advertise.is_some() || !bound.ip().is_unspecified()).then(|| args.port.advertised(bound));
-    let service = freshet_server::Service { storage, access, listener, address, denied: args.port.credentials() };
+    let service =
+        freshet_server::Service { storage, mirror, access, listener, address, denied: args.port.credentials() };
     freshet_server::serve(service, interrupt.requested()).await
 }
 

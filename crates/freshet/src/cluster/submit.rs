@@ -31,7 +31,7 @@ pub struct SubmitArgs {
     /// The team that it belongs to; only an admin may name another than their own [default: the token's]
     #[arg(long)]
     team: Option<String>,
-    /// The URL of a savepoint or a retained checkpoint to start from
+    /// The URL of a savepoint, a retained checkpoint or a job's mirror to start from
     #[arg(long, value_name = "CHECKPOINT")]
     from: Option<String>,
     /// Print what would become of that state, and submit nothing
@@ -113,7 +113,7 @@ pub async fn submit(args: SubmitArgs) -> Result<(), Failure> {
     let plan: ScriptPlan = client.post(["plans"], &request.script).await.map_err(|problem| script.refused(problem))?;
     warn(plan.warnings, Some(&script));
     for Shown { columns, rows } in plan.shown.into_iter().filter(|_| !args.dry_run) {
-        output::print_rows(format, &Rows { columns, rows })?;
+        output::even_if_closed(output::print_rows(format, &Rows { columns, rows }))?;
     }
     if request.from.is_some() {
         let Changed { report, .. } = client.post(["jobs"], &Submit { dry_run: true, ..request.clone() }).await?;

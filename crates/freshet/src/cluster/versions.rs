@@ -7,7 +7,7 @@ use super::report::{Format, print_list};
 use super::submit::{request_id, request_script, warn};
 use super::{JobArgs, Route, ShowArgs};
 use crate::diagnostic::{Failure, note};
-use crate::output::write;
+use crate::output::{even_if_closed, write};
 use crate::script::{Script, ScriptArgs, parse_setting};
 
 #[derive(clap::Args)]
@@ -117,9 +117,9 @@ async fn replace(job: JobArgs, to: UpgradeTarget, edit: EditArgs, script: Option
     let Changed { report, plans, warnings, .. } = ask(&request).await?;
     warn(warnings, script);
     if matches!(request.to, UpgradeTarget::Tuning(_)) && output != Format::Json {
-        write(plans.join("\n").as_bytes())?;
+        even_if_closed(write(plans.join("\n").as_bytes()))?;
     }
-    print_report(report.as_ref(), output == Format::Json)?;
+    even_if_closed(print_report(report.as_ref(), output == Format::Json))?;
     report.map_or(Ok(()), |report| report.check(allow_state_loss))?;
     if dry_run {
         return Ok(());

@@ -42,6 +42,11 @@ pub fn write(bytes: &[u8]) -> Result<(), Failure> {
     })
 }
 
+/// For what is printed on the way to a change. That must still be made, or the exit status would say that it was.
+pub fn even_if_closed(printed: Result<(), Failure>) -> Result<(), Failure> {
+    printed.or_else(|failure| if matches!(failure, Failure::OutputClosed) { Ok(()) } else { Err(failure) })
+}
+
 /// Prints the answer to a `SHOW`, `DESCRIBE` or `EXPLAIN`.
 pub fn print_rows(format: OutputFormat, rows: &Rows) -> Result<(), Failure> {
     if let (OutputFormat::Table, [row]) = (format, &rows.rows[..])

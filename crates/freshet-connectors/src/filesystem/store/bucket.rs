@@ -6,7 +6,7 @@ use std::sync::Arc;
 use freshet_data::{Error, Result};
 use freshet_net::Storage;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::Error::{NotFound, PermissionDenied, Precondition, Unauthenticated};
+use object_store::Error::{InvalidPath, NotFound, PermissionDenied, Precondition, Unauthenticated};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use tempfile::TempPath;
@@ -14,14 +14,14 @@ use tokio::sync::Semaphore;
 
 use super::download::{Download, Object};
 use super::upload::Uploads;
-use super::{File, REQUESTS, Store, Stream, io_error, is_hidden, join, relative};
+use super::{File, REQUESTS, Store, Stream, is_hidden, join, relative};
 use crate::PathPolicy;
 use crate::format::ByteSource;
 use crate::registry::Setting;
 use crate::runtime::RUNTIME;
 
 /// S3 allows 1,024 bytes in a key, and a file's name takes some.
-const MAX_FOLDER_BYTES: usize = 900;
+const MAX_FOLDER_BYTES: usize = 850;
 
 pub struct Bucket {
     /// As the table writes it.
@@ -49,6 +49,8 @@ impl Key {
         match error {
             NotFound { .. } => Error::failed(message(&"there is no such object or bucket")),
             Precondition { .. } => Error::failed(message(&"it was replaced while it was being read")),
+            // A listing fails whole on a key with an empty part, a `..` or a control character.
+            InvalidPath { .. } => Error::failed(message(error)).with_hint("rename or remove that object"),
             // Keys are rotated and expire, so a job outlasts this as it does an outage.
             PermissionDenied { .. } | Unauthenticated { .. } => Error::unavailable(message(error))
                 .with_hint("check the credentials in the environment of the process that runs the job"),
@@ -218,5 +220,6 @@ impl Store for Bucket {
 /// An empty file that is not held open.
 pub fn scratch_file(scratch: &std::path::Path) -> Result<TempPath> {
     let file = tempfile::Builder::new().prefix("rows-").tempfile_in(scratch);
-    Ok(file.map_err(|error| io_error("create a file in", scratch, error))?.into_temp_path())
+    let failed = |error| Error::unavailable(format!("cannot create a file in {}: {error}", scratch.display()));
+    Ok(file.map_err(failed)?.into_temp_path())
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use freshet_data::{Error, ErrorKind, Result};
 use freshet_net::Storage;
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
@@ -140,11 +141,16 @@ pub fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) -> Re
 
 /// `action` finishes the words "cannot ...". One of our own errors inside `error` comes out as it is.
 pub fn io_error(action: &str, path: impl AsRef<Path>, error: io::Error) -> Error {
-    use io::ErrorKind::{QuotaExceeded, ResourceBusy, StaleNetworkFileHandle, StorageFull, TimedOut};
     error.downcast().unwrap_or_else(|error| {
-        let passing =
-            matches!(error.kind(), StorageFull | QuotaExceeded | TimedOut | ResourceBusy | StaleNetworkFileHandle);
-        let kind = if passing { ErrorKind::Unavailable } else { ErrorKind::Failed };
+        let kind = if is_passing(&error) { ErrorKind::Unavailable } else { ErrorKind::Failed };
         Error::new(kind, format!("cannot {action} {}: {error}", path.as_ref().display()))
     })
+}
+
+/// Whether the fault is the machine's or its disk's, so that a job should wait for it to be mended.
+fn is_passing(error: &io::Error) -> bool {
+    const OF_THE_DISK: [Errno; 7] =
+        [Errno::NOSPC, Errno::DQUOT, Errno::ROFS, Errno::IO, Errno::BUSY, Errno::STALE, Errno::TIMEDOUT];
+    const OF_THE_MACHINE: [Errno; 3] = [Errno::MFILE, Errno::NFILE, Errno::NOMEM];
+    Errno::from_io_error(error).is_some_and(|errno| OF_THE_DISK.contains(&errno) || OF_THE_MACHINE.contains(&errno))
 }

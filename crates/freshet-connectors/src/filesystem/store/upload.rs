@@ -81,7 +81,7 @@ impl Uploads {
     pub fn finish(&self, paths: Vec<Path>) -> Result<()> {
         let complete = |path| Some(self.started.lock().by_path.get(path)?.clone().complete(self.limits.clone()));
         let attempts: Vec<_> = paths.iter().filter_map(complete).map(|attempt| RUNTIME.spawn(attempt)).collect();
-        // An attempt goes on when another fails, since one that was dropped could not abort its upload.
+        // An attempt goes on when another fails, so that the next checkpoint has less to upload.
         let outcome = |attempt: JoinHandle<Result<()>>| async { attempt.await.expect("a request does not panic") };
         wait(try_join_all(attempts.into_iter().map(outcome)))?;
         self.take(&paths);
@@ -133,23 +133,16 @@ impl Upload {
         let mut upload = self.key.objects.put_multipart(&self.key.path).await.map_err(failed)?;
         // Parts are numbered as they are made, so they are read in turn and only sent at once.
         let mut parts = JoinSet::new();
-        let sent = async {
-            for start in (0..size).step_by(PART_BYTES as usize) {
-                let (bytes, room) = read(start).await.map_err(unreadable)?;
-                let part = upload.put_part(bytes.into());
-                parts.spawn(async move { (part.await, room).0 });
-                while let Some(part) = parts.try_join_next() {
-                    part.expect("a request does not panic").map_err(failed)?;
-                }
+        for start in (0..size).step_by(PART_BYTES as usize) {
+            let (bytes, room) = read(start).await.map_err(unreadable)?;
+            let part = upload.put_part(bytes.into());
+            parts.spawn(async move { (part.await, room).0 });
+            while let Some(part) = parts.try_join_next() {
+                part.expect("a request does not panic").map_err(failed)?;
             }
-            parts.join_all().await.into_iter().collect::<Result<(), _>>().map_err(failed)?;
-            upload.complete().await.map(drop).map_err(failed)
-        };
-        let sent = sent.await;
-        if sent.is_err() {
-            drop(upload.abort().await);
         }
-        sent
+        parts.join_all().await.into_iter().collect::<Result<(), _>>().map_err(failed)?;
+        upload.complete().await.map(drop).map_err(failed)
     }
 }
 

@@ -15,6 +15,9 @@ const MOST_JOINED: usize = 64;
 /// The pieces that a partition may hold before some are joined into a hidden one. This bounds a checkpoint's size.
 const MOST_HELD: usize = if cfg!(test) { 4 } else { 16 };
 
+/// In the name of a joined piece, between its [`origin`] and its [`serial`].
+const JOINED: char = 'j';
+
 /// One writer's part of a checkpoint.
 #[derive(Serialize, Deserialize)]
 pub struct Prepared {
@@ -44,7 +47,7 @@ pub struct Piece {
     pub name: String,
     pub size: u64,
     pub opened: i64,
-    /// Whether it was written by another job, or for a table that has been edited since, and is not joined with later pieces.
+    /// Whether it was written for a table that has been edited since, and is not joined with later pieces.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sealed: bool,
 }
@@ -95,7 +98,7 @@ pub struct Group {
 }
 
 impl Group {
-    fn of(folder: &str, pieces: Vec<Piece>) -> Option<Self> {
+    pub fn of(folder: &str, pieces: Vec<Piece>) -> Option<Self> {
         Some(Self { folder: Some(folder.to_owned()), name: pieces.last()?.name.clone(), pieces })
     }
 }
@@ -116,13 +119,11 @@ impl Ledger {
     }
 
     /// As a later checkpoint holds it. Other rules take effect only here, so that no restore can take them back.
-    /// Pieces whose names lack `stem` came with another job's checkpoint. That may be restored again, and would not find
-    /// them inside a hidden piece of this job's.
-    pub fn carried(&self, checkpoint: u64, now: i64, rules: Rules, commits_partitions: bool, stem: &str) -> Self {
+    pub fn carried(&self, checkpoint: u64, now: i64, rules: Rules, commits_partitions: bool) -> Self {
         let mut partitions = self.partitions.clone();
         for partition in partitions.values_mut() {
             for piece in &mut partition.pieces {
-                piece.sealed = rules.layout != self.rules.layout || !piece.name.starts_with(stem);
+                piece.sealed = rules.layout != self.rules.layout;
             }
             partition.due = partition.due.filter(|_| commits_partitions);
         }
@@ -145,8 +146,9 @@ impl Ledger {
                 open.push(piece);
             }
             let opened = open.iter().map(|piece| piece.opened).min().unwrap_or(self.now);
-            let young =
-                |hold: Hold| self.now - opened < hold.rollover && self.now - partition.written < hold.inactivity;
+            // A time far ahead was taken on a worker whose clock was wrong, and must not hold rows until it comes.
+            let age = |time: i64| (self.now - time).abs();
+            let young = |hold: Hold| age(opened) < hold.rollover && age(partition.written) < hold.inactivity;
             if size(&open) >= join_size || !hold.is_some_and(young) {
                 groups.extend(Group::of(folder, open));
                 continue;
@@ -175,6 +177,14 @@ impl Ledger {
         (groups, folders)
     }
 
+    /// Takes out every piece. Partitions still await their commits.
+    pub fn release(&mut self) -> Vec<Group> {
+        let group = |(folder, partition): (&String, &mut Partition)| Group::of(folder, take(&mut partition.pieces));
+        let groups = self.partitions.iter_mut().filter_map(group).collect();
+        self.drop_settled();
+        groups
+    }
+
     fn drop_settled(&mut self) {
         self.partitions.retain(|_, partition| !partition.pieces.is_empty() || partition.due.is_some());
     }
@@ -182,6 +192,22 @@ impl Ledger {
 
 fn size(pieces: &[Piece]) -> u64 {
     pieces.iter().map(|piece| piece.size).sum()
+}
+
+/// A piece's name without its extension, or for a joined one that of the first piece in it.
+pub fn origin(name: &str) -> &str {
+    name.split([JOINED, '.']).next().unwrap_or(name)
+}
+
+/// `RUN-CHECKPOINT-WRITER-N` and the extension: the piece's own, or for a joined one that of the last piece in it.
+pub fn serial(name: &str) -> &str {
+    let own = || name.splitn(4, '-').last().unwrap_or(name);
+    name[..name.find('.').unwrap_or(name.len())].find(JOINED).map_or_else(own, |at| &name[at + 1..])
+}
+
+/// The run that a [`serial`], or a draft's name after its stem, starts with.
+pub fn run_of(serial: &str) -> Option<u64> {
+    serial.trim_start_matches('r').split('-').next()?.parse().ok()
 }
 
 /// Joins the last of too many held pieces into one. Those that outweigh what follows are spared, so that a row is
@@ -192,9 +218,9 @@ fn shorten(held: &mut Vec<Piece>) -> Option<Group> {
     }
     let spared = (0..MOST_HELD - 2).take_while(|&at| 2 * held[at].size > size(&held[at + 1..])).count();
     let pieces = held.split_off(spared);
-    let (last, opened) = (&pieces.last()?.name, pieces.iter().map(|piece| piece.opened).min()?);
-    let (stem, extension) = last.split_at(last.find('.').unwrap_or(last.len()));
-    let name = format!("{stem}j{extension}");
+    let (first, last) = (&pieces.first()?.name, &pieces.last()?.name);
+    let opened = pieces.iter().map(|piece| piece.opened).min()?;
+    let name = format!("{}{JOINED}{}", origin(first), serial(last));
     held.push(Piece { name: name.clone(), size: size(&pieces), opened, sealed: false });
     Some(Group { folder: None, name, pieces })
 }

@@ -15,6 +15,7 @@ mod options;
 mod pieces;
 mod publish;
 mod remove;
+mod restore;
 mod trigger;
 mod webhook;
 mod writer;
@@ -31,12 +32,17 @@ use self::ledger::{Ledger, Prepared};
 pub use self::options::Writing;
 pub use self::trigger::Trigger;
 use super::FileTable;
-use super::store::{self, REQUESTS, Store, in_parallel, join};
+use super::store::{REQUESTS, Store, in_parallel, join};
 use crate::registry::Setting;
 use crate::source::load;
 use crate::{Committable, Sink, SinkId, SinkWriter};
 
 const UNFINISHED: &str = ".inprogress";
+
+/// The name of the piece or draft that a file of the table's folder is.
+fn piece_name(file: &str) -> Option<&str> {
+    file.strip_prefix('.')?.strip_suffix(UNFINISHED)
+}
 
 /// Gives the milliseconds since 1970.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -163,21 +169,12 @@ impl Sink for FileSink {
     }
 
     fn recover(&self, restored: &[Committable]) -> Result<()> {
-        let (own, prepared) = (&self.0.target, decode(restored)?);
-        own.store.create_folder(&own.root)?;
-        let ledger = match prepared.first().filter(|first| first.root != own.root) {
-            None => settle(own, prepared)?,
-            // The table's path has been edited, and no later commit will look at the old one.
-            Some(first) => {
-                let (store, root) = store::open(&first.root, &own.setting)?;
-                let old = Target { store, root, ..own.clone() };
-                let mut ledger = settle(&old, prepared)?;
-                old.publish(&ledger.reach(i64::MAX).0, ledger.rules)?;
-                ledger
-            }
-        };
-        own.discard_leftovers(&ledger.partitions);
-        *self.0.ledger.lock() = ledger;
+        self.0.target.store.create_folder(&self.0.target.root)?;
+        *self.0.ledger.lock() = self.0.target.restore(decode(restored)?, false)?;
         Ok(())
+    }
+
+    fn abandon(&self, last: &[Committable]) -> Result<()> {
+        self.0.target.restore(decode(last)?, true).map(drop)
     }
 }

@@ -67,7 +67,9 @@ impl Pieces {
     pub fn start(&mut self) -> Result<Draft> {
         let (Self { writer, checkpoint, numbered, .. }, target) = (&*self, self.target());
         let (stem, run, extension) = (target.stem(), target.id.run, &target.table.extension);
-        let name = format!("{stem}{run:06}-{checkpoint:010}-{writer}-{numbered:08}{extension}");
+        // The letter sorts after every digit, so that names keep their order when runs outgrow their width.
+        let run = if run < 1_000_000 { format!("{run:06}") } else { format!("r{run:020}") };
+        let name = format!("{stem}{run}-{checkpoint:010}-{writer}-{numbered:08}{extension}");
         let draft = Draft { file: target.store.draft(&target.hidden(&name))?, name, opened: (target.clock)() };
         self.numbered += 1;
         Ok(draft)

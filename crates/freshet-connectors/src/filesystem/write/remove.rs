@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use freshet_data::Result;
 
-use super::ledger::Partitions;
+use super::ledger::{Partitions, run_of, serial};
 use super::publish::levels;
-use super::{Target, UNFINISHED};
+use super::{Target, piece_name};
 use crate::filesystem::partition;
 use crate::filesystem::store::{File, join, relative, split};
 
@@ -48,15 +48,22 @@ impl Target {
         self.store.sync(std::slice::from_ref(&self.root))
     }
 
-    /// Removes the partitions whose time is before `limit`, but for those that are still `open`.
+    /// Removes the partitions whose time and whose files are all from before `limit`, but for those that are still `open`.
     pub(super) fn expire(&self, limit: i64, open: &Partitions) -> Result<()> {
         let (time, mut expired) = (&self.writing.time, Vec::new());
-        let files = self.files_of(|folder, lacking| {
+        let mut files = self.files_of(|folder, lacking| {
             let old = || time.values(folder).count() == time.keys.len() && time.of(folder).is_ok_and(|at| at < limit);
             let expires = lacking == 0 && !open.contains_key(folder) && old();
             expired.extend(expires.then(|| folder.to_owned()));
             lacking > 0 || expires
         })?;
+        // A backfill writes partitions that are old from the start.
+        let partition = |file: &File| -> String {
+            Vec::from_iter(relative(&self.root, &file.path).split('/').take(time.keys.len())).join("/")
+        };
+        let fresh: BTreeSet<_> = files.iter().filter(|file| file.modified >= limit).map(partition).collect();
+        files.retain(|file| !fresh.contains(&partition(file)));
+        expired.retain(|folder| !fresh.contains(folder));
         // First, so that nobody takes what is left of a partition for all of it.
         let success = self.writing.success_file.as_deref().unwrap_or("_SUCCESS");
         self.remove(&expired.iter().map(|folder| join(&self.folder(folder), success)).collect::<Vec<_>>())?;
@@ -72,8 +79,8 @@ impl Target {
         let held: BTreeSet<_> = held.values().flat_map(|own| &own.pieces).map(|piece| piece.name.as_str()).collect();
         let stem = self.stem();
         let leftover = |file: &str| {
-            let name = file.strip_prefix('.')?.strip_suffix(UNFINISHED)?;
-            let run: u64 = name.strip_prefix(&stem)?.split('-').next()?.parse().ok()?;
+            let name = piece_name(file).filter(|name| name.starts_with(&stem))?;
+            let run = run_of(serial(name))?;
             (run < self.id.run && !held.contains(name)).then(|| self.hidden(name))
         };
         // What cannot be listed or removed stays behind, hidden from readers, and does no harm.

@@ -173,7 +173,7 @@ impl SinkWriter for FileWriter {
         let Shared { target, ledger, .. } = &*self.pieces.shared;
         let (writing, now) = (&target.writing, (target.clock)());
         let rules = if take(&mut self.releases) { Rules { hold: None, ..writing.rules } } else { writing.rules };
-        let carry = || ledger.lock().carried(checkpoint, now, rules, writing.trigger.is_some(), &target.stem());
+        let carry = || ledger.lock().carried(checkpoint, now, rules, writing.trigger.is_some());
         let ledger = (self.pieces.writer == 0).then(carry);
         let ledger = ledger.filter(|ledger| writing.is_central() || !ledger.partitions.is_empty());
         if self.partitions.is_empty() && ledger.is_none() {
