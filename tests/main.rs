@@ -1,5 +1,6 @@
 //! Tests of the real `freshet` binary. They are one program, so that it is linked once.
 
+mod bad_days;
 mod bad_records;
 mod chaos;
 mod cli;
@@ -14,6 +15,7 @@ mod inspect;
 mod kafka;
 mod lookups;
 mod metrics;
+mod mirror;
 mod processing_time;
 mod recovery;
 mod secrets;

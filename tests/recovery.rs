@@ -64,7 +64,7 @@ pub fn assert_exact(folder: &Path, output: &str) {
     assert_eq!(written("totals").iter().map(|line| line.replace('"', "")).collect::<Vec<_>>(), totals);
 }
 
-fn with_events() -> tempfile::TempDir {
+pub fn with_events() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     write_events(folder.path(), &mut Rng::with_seed(0));
     folder

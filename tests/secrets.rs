@@ -1,7 +1,9 @@
 //! Secrets reach connectors, and nothing that is shown or stored.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
+use crate::support::site::Site;
 use crate::support::{Process, files_under, freshet, run_script};
 
 const SCRIPT: &str = "
@@ -56,5 +58,47 @@ fn a_syntax_error_in_a_password_does_not_show_it() {
             failed.stderr.contains("one text in single quotes") && !failed.stderr.contains("hunter2"),
             "{failed:?}"
         );
+    }
+}
+
+#[test]
+fn a_literal_password_is_shown_nowhere_and_stored_only_where_other_users_cannot_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, site) = (folder.path(), Site::plain(folder.path()));
+    // No row passes the filter, so nothing is ever posted.
+    let script = |password: &str| {
+        format!(
+            "SET 'execution.checkpointing.interval' = '100 ms';
+             CREATE TABLE numbers (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '10', 'fields.n.min' = '1');
+             CREATE TABLE hook (n INT) WITH ('connector' = 'http', 'url' = 'http://{}/hook', 'format' = 'json',
+               'http.sink.header.Authorization' = 'Bearer {password}');
+             INSERT INTO hook SELECT n FROM numbers WHERE n < 0;",
+            crate::support::cluster::free_address()
+        )
+    };
+    let first = script("hunter2-old");
+    site.launch("job", &first);
+    let upgraded =
+        Process::with_input(&mut site.client.command(&["upgrade", "job", "-"]), &first.replace("-old", "-new"));
+    let mut shown = format!("{:?}", upgraded.finish().succeeded());
+    let inspect = format!("inspect {}/storage/jobs/job", path.display());
+    let commands =
+        "savepoint job; status job; checkpoints job; history job; diff job 1 2; tune job; lineage; logs job; audit";
+    for command in commands.split("; ").chain([inspect.as_str()]) {
+        shown += &format!("{:?}", site.client.run(&Vec::from_iter(command.split(' '))).succeeded());
+    }
+    site.client.run(&["stop", "job"]).succeeded();
+    assert!(!(shown + &site.coordinator.stderr() + &site.worker.stderr()).contains("hunter2"));
+
+    let holds_it =
+        |file: &std::path::PathBuf| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains("hunter2");
+    let holders: Vec<_> = files_under(&path.join("storage")).into_iter().filter(holds_it).collect();
+    assert!(
+        holders.len() == 2 && holders.iter().all(|file| file.parent().unwrap().ends_with("definitions")),
+        "{holders:?}"
+    );
+    run_script(path, "SELECT 1", &["--storage", "storage"]).succeeded();
+    for private in ["jobs", "documents", "savepoints", "modules", "audit", "script"] {
+        assert_eq!(path.join("storage").join(private).metadata().unwrap().permissions().mode() & 0o7, 0, "{private}");
     }
 }

@@ -1,9 +1,10 @@
-//! A TCP proxy on loopback that can break its connections, or go silent as a cut cable does.
+//! A TCP proxy on loopback that can break its connections, be slow, or go silent as a cut cable does.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::thread;
+use std::time::Duration;
 
 pub struct Proxy {
     pub address: String,
@@ -19,6 +20,7 @@ struct Link {
 #[derive(Default)]
 struct State {
     silent: bool,
+    delay: Duration,
     closed: bool,
     sockets: Vec<Weak<TcpStream>>,
 }
@@ -43,6 +45,11 @@ impl Proxy {
         for socket in self.link.state.lock().unwrap().sockets.drain(..).filter_map(|socket| socket.upgrade()) {
             let _ = socket.shutdown(Shutdown::Both);
         }
+    }
+
+    /// Each piece that is read, either way, waits this long.
+    pub fn set_delay(&self, delay: Duration) {
+        self.link.state.lock().unwrap().delay = delay;
     }
 
     /// While silent, nothing passes. What was sent meanwhile arrives afterwards, however stale it is by then.
@@ -76,7 +83,8 @@ impl Link {
         let mut buffer = [0; 16 * 1024];
         loop {
             let length = from.read(&mut buffer).unwrap_or(0);
-            drop(self.changed.wait_while(self.state.lock().unwrap(), |state| state.silent));
+            let delay = self.changed.wait_while(self.state.lock().unwrap(), |state| state.silent).unwrap().delay;
+            thread::sleep(delay);
             if length == 0 || to.write_all(&buffer[..length]).is_err() {
                 let _ = to.shutdown(Shutdown::Both);
                 return;

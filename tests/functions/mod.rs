@@ -12,6 +12,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+pub use self::wasm::{CASES, declare};
 use crate::support::{Finished, Process, fold, repository, run_script};
 
 const EVENTS: &str = "
@@ -50,7 +51,7 @@ fn events(rows: usize) -> TempDir {
 }
 
 /// Builds a C file of the repository, as the helper header says to. `scripts/test` installs clang and lld.
-fn build(source: &str, module: &Path, flags: &[&str]) {
+pub fn build(source: &str, module: &Path, flags: &[&str]) {
     let mut clang = Command::new("clang");
     clang.args([
         "--target=wasm32",

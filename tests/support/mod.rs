@@ -5,6 +5,7 @@ pub mod database;
 pub mod minio;
 mod process;
 pub mod service;
+pub mod site;
 
 use std::fs;
 use std::path::{Path, PathBuf};
