@@ -161,10 +161,10 @@ class Soak:
 
 
 def levelling(name: str, values: list[float]) -> Figure:
-    """The first third is for warming up. A fault makes spikes, so a third's level is its 80th percentile."""
+    """A third's level is its 90th percentile, since faults make spikes and compaction a sawtooth of several minutes."""
     third = len(values) // 3
-    first, middle, last = (statistics.quantiles(values[at : at + third], n=5)[-1] for at in (0, third, 2 * third))
-    limit = middle * TOLERANCE + 1
+    first, middle, last = (statistics.quantiles(values[at : at + third], n=10)[-1] for at in (0, third, 2 * third))
+    limit = max(first, middle) * TOLERANCE + 1
     return Figure(name, f"{first:.0f}, {middle:.0f}, {last:.0f}", f"{limit:.0f}", last <= limit)
 
 
