@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::kafka::Cluster;
 use crate::support::cluster::free_address;
+use crate::support::service::{Service, ok};
 use crate::support::{Process, Signal, repository, wait_until};
 
 fn operator<'a>(graph: &'a Value, kind: &str) -> &'a Value {
@@ -161,6 +162,23 @@ fn state_that_outgrows_memory_is_evicted_and_missed() {
     let of = |name: &str| scrape.sum(&format!("operator_state_{name}_total"), "");
     assert!(of("evicted_bytes") > Some(1e6) && of("lookups") > of("misses"), "{}", scrape.0);
     assert_eq!(scrape.sum("worker_memory_budget_bytes", ""), Some(f64::from(16 << 20)));
+}
+
+#[test]
+fn a_lookup_misses_only_until_its_keys_are_cached() {
+    let (rig, service) = (Rig::start(1, &[1]), Service::new(|_| ok(json!({ "v": 1 }))));
+    let script = format!(
+        "{} CREATE TABLE events (k INT, pt AS PROCTIME()) WITH ('connector' = 'datagen', 'rows-per-second' = '100',
+           'fields.k.min' = '1', 'fields.k.max' = '3');
+         CREATE TABLE found (v INT) WITH ('connector' = 'blackhole');
+         INSERT INTO found SELECT v FROM events JOIN service FOR SYSTEM_TIME AS OF pt ON events.k = service.k;",
+        service.table("k INT, v INT", "/{{k}}", ", 'lookup.cache' = 'PARTIAL'")
+    );
+    rig.client.submit("job", &script, &[]).succeeded();
+    wait_until("every key is a hit", || operator(&api(&rig, "jobs/job/graph"), "LookupJoin")["lookup_hit_rate"] == 1.0);
+    let scrape = Scrape::of(coordinator(&rig, 0));
+    let [keys, misses] = ["keys", "misses"].map(|count| scrape.sum(&format!("lookup_{count}_total"), "service"));
+    assert!(misses >= Some(3.0) && keys > misses, "{misses:?} of {keys:?}");
 }
 
 #[test]
