@@ -54,8 +54,8 @@ export default async function show({ root, signal }) {
     const matches = ({ method, path, operation }) => `${method} ${path} ${operation.summary}`.toLowerCase().includes(text.toLowerCase());
     const groups = Map.groupBy(routes.filter(matches), ({ path, operation }) => operation.tags?.[0] ?? path.split("/")[1]);
     const group = ([name, routes]) =>
-      section(format.words(name), null, h("div", { class: "card operations" }, routes.map((route) => entry(route, openapi.components.schemas))));
-    fill(list, groups.size ? [...groups].map(group) : empty("No route matches"));
+      section(name === "sql" ? "SQL" : format.words(name), null, h("div", { class: "card operations" }, routes.map((route) => entry(route, openapi.components.schemas))));
+    fill(list, groups.size ? [...groups].sort(([, a], [, b]) => b.length - a.length).map(group) : empty("No route matches"));
   }
 
   draw();

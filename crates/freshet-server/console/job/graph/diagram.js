@@ -69,7 +69,7 @@ function output(edges, running) {
   const leftwards = first.points[1].x > first.points[0].x + 8;
   const { x, y } = ((leftwards && others.at(-1)) || first).points[0];
   const kind = others.length === 0 && !["chained", "forward"].includes(first.exchange) && first.exchange;
-  return svg("text", { class: [leftwards && "before"], x: x + (leftwards ? -8 : 8), y: y + 19 },
+  return svg("text", { class: [leftwards && "before"], x: x + (leftwards ? -8 : 8), y: y + (others.length ? 13 : 19) },
     [running && format.rate(first.rows_per_second), kind].filter(Boolean).join(" · "));
 }
 
