@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs a shop's jobs on a cluster, and saves a picture of the console as docs/console.png.
 
-With --all, it saves every page instead, in light and in dark, for a look after a change to the console.
+With --all, it also saves every page, in light and in dark, for a look after a change to the console.
 """
 
 import argparse
@@ -27,7 +27,7 @@ CREATE TABLE {sink} WITH ('connector' = 'blackhole') AS
 """
 
 CONVERSION = """SELECT o.window_end, o.shop, o.revenue, 100.0 * o.sales / v.visitors AS percent
-FROM (SELECT window_start, window_end, shop, COUNT(DISTINCT customer) AS sales, SUM(cents) AS revenue
+FROM (SELECT window_start, window_end, shop, COUNT(*) AS sales, SUM(cents) AS revenue
       FROM TUMBLE(TABLE orders, DESCRIPTOR(placed_at), INTERVAL '2' SECOND)
       GROUP BY window_start, window_end, shop) AS o
 JOIN (SELECT window_start, window_end, shop, COUNT(*) AS visitors
@@ -39,10 +39,10 @@ SPENDING = "SELECT customer, SUM(cents) AS spent{}\nFROM orders\nGROUP BY custom
 
 # Each job's team, parallelism, orders a second and query.
 JOBS = {
-    "conversion": ("growth", 2, 12000, CONVERSION),
+    "conversion": ("growth", 2, 30000, CONVERSION),
     "spending": ("growth", 1, 800, SPENDING.format("")),
     "large-orders": ("risk", 1, 2500, "SELECT * FROM orders WHERE cents > 9000"),
-    "signatures": ("risk", 1, 9000, "SELECT id, SHA256(REPEAT(CAST(id AS STRING), 200)) AS signature FROM orders"),
+    "signatures": ("risk", 1, 900, "SELECT id, SHA256(REPEAT(CAST(id AS STRING), 200)) AS signature FROM orders"),
     "vouchers": ("growth", 1, 50, "SELECT CAST('V-' || CAST(cents AS STRING) AS INT) AS voucher FROM orders"),
     "archive": ("risk", 1, 100, "SELECT * FROM orders"),
 }
@@ -73,6 +73,7 @@ def open_shop(nodes: Cluster) -> str:
         nodes.api("POST", "jobs", job, tokens[team])
     when = {"kind": "metric", "metric": "watermark_delay_seconds", "comparison": ">", "threshold": 60}
     nodes.api("PUT", "rules/late-results", {"when": when})
+    nodes.api("PUT", "webhooks/billing-chat", {"url": f"{nodes.url}/chat", "jobs": "billing-*"})
     nodes.wait_for_checkpoint("spending")
     edited = script("spending", 800, SPENDING.format(", MAX(cents) AS largest"))
     nodes.api("POST", "jobs/spending/upgrade", {"to": {"script": edited}})
@@ -97,13 +98,11 @@ def main() -> None:
     parser.add_argument("--all", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     with cluster(options.binary) as nodes, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1360, "height": 900})
+        page = browser.new_page(viewport={"width": 1360, "height": 800})
         sign_in(page, nodes.url, open_shop(nodes))
-        if not options.all:
-            visit(page, "jobs/conversion")
-            page.screenshot(path=BENCH.parent / "docs/console.png", full_page=True)
-            return
-        for address in PAGES:
+        visit(page, "jobs/conversion")
+        page.screenshot(path=BENCH.parent / "docs/console.png", full_page=True)
+        for address in PAGES if options.all else []:
             visit(page, address)
             for theme in ("light", "dark"):
                 page.emulate_media(color_scheme=theme)

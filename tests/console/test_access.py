@@ -72,11 +72,12 @@ def test_each_role_is_offered_only_what_it_may_do(visitor: Page, cluster: Cluste
     script = {"sql": jobs.totals(), "settings": {"execution.checkpointing.interval": "1s"}}
     cluster.api("POST", "jobs", {"name": "orders", "script": script, "parallelism": 1}, token=owner)
     cluster.wait_for_checkpoint("orders")
+    cluster.api("POST", "jobs/orders/savepoint")
 
     # Each page, what shows that it has loaded, and what it may offer.
     offers = [
         ("jobs", "orders", ["New job"]),
-        ("jobs/orders/checkpoints", "Took", ["Stop", "Restore", "CPU profile"]),
+        ("jobs/orders/checkpoints", "Savepoints", ["Stop", "Restore", "CPU profile"]),
         ("alerts/rules", "No rules yet", ["New rule"]),
         ("alerts/webhooks", "No webhooks yet", ["New webhook"]),
         ("access/teams", "risk", ["New team", "Tokens", "Audit log"]),

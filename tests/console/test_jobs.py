@@ -63,20 +63,19 @@ def test_the_graph_and_charts_show_what_is_measured(page: Page, cluster: Cluster
 
 
 def test_updates_keep_the_focus_the_selection_and_the_scroll(page: Page, cluster: Cluster) -> None:
-    page.set_viewport_size({"width": 1000, "height": 240})
+    page.set_viewport_size({"width": 900, "height": 240})
     cluster.submit("middle", jobs.totals())
     link = page.get_by_role("link", name="middle")
     link.select_text()
     link.focus()
-    scroll = "document.querySelector('.table').scrollLeft"
-    page.evaluate(f"{scroll} = 20")
+    page.evaluate("document.querySelector('.table').scrollLeft = 20; scrollTo(0, 50)")
     cluster.submit("first", jobs.totals())
     cluster.submit("zebra", jobs.totals())
     expect(rows(page, "Jobs")).to_contain_text(["first", "middle", "zebra"])
     expect(link).to_be_focused()
     assert page.evaluate("String(getSelection())") == "middle"
-    assert page.evaluate(scroll) == 20
-    assert page.evaluate("scrollY") > 0
+    assert page.evaluate("document.querySelector('.table').scrollLeft") == 20
+    assert page.evaluate("scrollY") >= 50
 
 
 def test_a_busy_job_is_marked_and_its_flame_graph_zooms_and_searches(page: Page, cluster: Cluster) -> None:
