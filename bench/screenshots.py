@@ -5,14 +5,17 @@ With --all, it also saves every page, in light and in dark, for a look after a c
 """
 
 import argparse
+import io
 from pathlib import Path
 
+from PIL import Image
 from playwright.sync_api import Page, expect
 
 from browser import chromium, sign_in
 from cache import BENCH
 from processes import Cluster, cluster, wait_until
 
+# Visits come as fast as they are read, so that the graph has a bottleneck to show.
 TABLES = """
 CREATE TABLE orders (
   id BIGINT, shop INT, customer INT, cents INT, placed_at TIMESTAMP(3),
@@ -21,7 +24,7 @@ CREATE TABLE orders (
   'fields.customer.min' = '1', 'fields.customer.max' = '50000', 'fields.cents.min' = '99', 'fields.cents.max' = '9999');
 
 CREATE TABLE visits (shop INT, seen_at TIMESTAMP(3), WATERMARK FOR seen_at AS seen_at - INTERVAL '5' SECOND)
-WITH ('connector' = 'datagen', 'rows-per-second' = '{rate}0', 'fields.shop.min' = '1', 'fields.shop.max' = '400');
+WITH ('connector' = 'datagen', 'rows-per-second' = '1000000000', 'fields.shop.min' = '1', 'fields.shop.max' = '400');
 
 CREATE TABLE {sink} WITH ('connector' = 'blackhole') AS
 """
@@ -92,16 +95,20 @@ def visit(page: Page, address: str) -> None:
     expect(page.locator(".loading")).to_have_count(0, timeout=60_000)
 
 
+def save_small(picture: bytes, path: Path) -> None:
+    Image.open(io.BytesIO(picture)).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=BENCH.parent / "target/release/freshet")
     parser.add_argument("--all", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     with cluster(options.binary) as nodes, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1360, "height": 800})
+        page = browser.new_page(viewport={"width": 1360, "height": 1090})
         sign_in(page, nodes.url, open_shop(nodes))
         visit(page, "jobs/conversion")
-        page.screenshot(path=BENCH.parent / "docs/console.png", full_page=True)
+        save_small(page.screenshot(), BENCH.parent / "docs/console.png")
         for address in PAGES if options.all else []:
             visit(page, address)
             for theme in ("light", "dark"):
