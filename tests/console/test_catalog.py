@@ -46,6 +46,7 @@ def test_the_form_follows_the_declarations_and_quotes_what_it_is_given(page: Pag
     page.goto("/#/catalog")
     button(page, "New table").click()
     form = page.get_by_role("dialog")
+    expect(form.get_by_label("Used for")).to_have_value("source")
     for connector in cluster.api("GET", "connectors")["connectors"]:
         form.get_by_label("Connector", exact=True).select_option(connector["name"])
         use = form.get_by_label("Used for").input_value()
@@ -57,7 +58,9 @@ def test_the_form_follows_the_declarations_and_quotes_what_it_is_given(page: Pag
     form.get_by_label("Name", exact=True).fill(ODD)
     form.get_by_label("Column name").fill("select")
     button(form, "Add a column").click()
-    page.keyboard.type("at\tTIMESTAMP(3)")
+    page.keyboard.type("at")
+    page.keyboard.press("Tab")
+    page.keyboard.type("TIMESTAMP(3)")
     form.get_by_label("Event time").select_option("at")
     form.get_by_label("Seconds that rows may be late").fill("120")
     form.get_by_label("topic", exact=True).fill(ODD)

@@ -42,7 +42,7 @@ pub const SHARED: &[OptionSpec] = &[
 ];
 
 pub const PLAIN: &[OptionSpec] = &[
-    optional("format", "The same as `value.format`.").format_for(Carrier::Messages).usual(),
+    optional("format", "The format of values. The same as `value.format`.").format_for(Carrier::Messages).usual(),
     VALUE_FORMAT,
     KEY_FORMAT,
     optional("key.fields", "The key's columns, separated by `;`."),

@@ -1,7 +1,7 @@
 // The controls for a new table's columns, key and watermark.
 
-import { fill, h, uniqueId } from "../lib/dom.js";
-import { button, checkbox, field, select } from "../ui/forms.js";
+import { h, uniqueId } from "../lib/dom.js";
+import { button, checkbox, field, select, setOptions } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { quoteName } from "../workspace/tokens.js";
 
@@ -26,7 +26,7 @@ export function columnFields(onChange) {
 
   function offerTimes() {
     const names = columns().filter(({ type }) => /^timestamp/i.test(type)).map(({ name }) => name);
-    fill(time, [...select({}, [["", "None"], ...names], time.value).children]);
+    setOptions(time, [["", "None"], ...names]);
     watermark.hidden = delay.disabled = names.length === 0;
   }
 

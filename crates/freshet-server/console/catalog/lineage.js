@@ -36,7 +36,7 @@ function destinations(path, column, jobs) {
 /** @param {{path: string, kind: string, columns?: any[]}} entry @param {{jobs: any[], views: string[]}} lineage */
 export function lineageOf({ path, kind, columns }, { jobs, views }) {
   if (jobs.length + views.length === 0) return empty(`Nothing uses this ${kind}`, "Jobs and views that do are shown here.");
-  const paths = (used) => used.map(({ path }) => path).join(", ") || MISSING;
+  const paths = (used) => used.map(({ path, shared }) => (shared ? path : `${path} (its own)`)).join(", ") || MISSING;
   const steps = (find) => ({ name }) => {
     const found = find(path, name, jobs.filter(({ in_use }) => in_use));
     return found.length > 0 ? found : MISSING;

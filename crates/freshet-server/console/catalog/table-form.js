@@ -3,7 +3,7 @@
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { dialog } from "../ui/dialog.js";
-import { field, select } from "../ui/forms.js";
+import { field, select, setOptions } from "../ui/forms.js";
 import { sqlBlock } from "../workspace/highlight.js";
 import { quoteName, quoteText } from "../workspace/tokens.js";
 import { columnFields } from "./column-fields.js";
@@ -51,7 +51,7 @@ export function askForTable({ declared, confirm, action }) {
 
   function offerUses() {
     const { uses } = declared.connectors[connector.selectedIndex];
-    fill(use, [...select({}, uses.map((name) => [name, USES[name]]), use.value).children]);
+    setOptions(use, uses.map((name) => [name, USES[name]]));
     options.redraw();
     show();
   }

@@ -21,6 +21,14 @@ export function select(attributes, options, chosen) {
   return h("select", attributes, options.map((entry) => option(Array.isArray(entry) ? entry : [entry, entry])));
 }
 
+/** Gives a `select` other options. Its value stays if that is among them. */
+export function setOptions(element, options) {
+  const fresh = select(null, options, element.value);
+  const { selectedIndex } = fresh;
+  element.replaceChildren(...fresh.children);
+  element.selectedIndex = selectedIndex;
+}
+
 /** @param {string} label @param {(text: string) => void} onChange */
 export function searchBox(label, onChange, value) {
   const oninput = (event) => onChange(event.currentTarget.value);

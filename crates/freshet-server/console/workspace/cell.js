@@ -47,6 +47,7 @@ export function cell(notebook, text) {
   };
 
   async function paste() {
+    await notebook.checkDownTo(self);
     const { words } = await notebook.vocabulary(self);
     if (await askForRows(notebook.pasted, words.tables, code.text())) rows.start();
     notebook.drawInputs();

@@ -46,7 +46,7 @@ export function completion({ area, vocabulary, insert, boxOf }) {
     });
     if (opening !== openings || !known) return;
     offer = suggestions(area.value, area.selectionEnd, known);
-    const isFinished = offer.found.some(({ name }) => name === offer.typed);
+    const isFinished = offer.found[0]?.name === offer.typed;
     if (offer.found.length === 0 || (isFinished && !asked)) return close();
     const entry = (found) => h("li", { role: "option", id: uniqueId(), onclick: () => take(found) },
       h("span", { class: "clip" }, found.name), h("span", { class: "muted clip" }, found.detail));

@@ -116,7 +116,7 @@ export class Notebook {
   }
 
   /** Checks the cells down to `last`. Only one whose SQL, context or parameters have changed asks the server. */
-  async #checkDownTo(last) {
+  async checkDownTo(last) {
     const above = [];
     for (const cell of [...this.#cells]) {
       const script = { sql: cell.text(), context: above.map(terminated), parameters: this.#valuesFor() };
@@ -131,7 +131,7 @@ export class Notebook {
 
   async #checkAll() {
     try {
-      if (may("developer")) await this.#checkDownTo();
+      if (may("developer")) await this.checkDownTo();
     } catch (error) {
       if (!(error instanceof api.Problem || this.signal.aborted)) throw error;
     }
@@ -140,7 +140,7 @@ export class Notebook {
 
   /** A cell, with the definitions above it as its context. For the shared catalog, only `SET` and `USE` are. */
   async scriptOf(cell, { shared } = {}) {
-    const { above, own, sql } = await this.#checkDownTo(cell);
+    const { above, own, sql } = await this.checkDownTo(cell);
     const context = shared ? above.filter(({ text }) => /^(set|reset|use)\b/i.test(text)) : above;
     return { sql, context: context.map(terminated), parameters: this.#valuesFor([...context, ...own]) };
   }

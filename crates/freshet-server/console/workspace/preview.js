@@ -4,7 +4,7 @@ import * as api from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { capital, count, plural } from "../lib/format.js";
 import { button, select } from "../ui/forms.js";
-import { notice, problemNotice, prose } from "../ui/states.js";
+import { notice, problemNotice } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { Folded } from "./changes.js";
 
@@ -13,6 +13,9 @@ const REDRAW_MS = 100;
 const NUMBERS = /^(TINYINT|SMALLINT|INT|BIGINT|DECIMAL|FLOAT|DOUBLE)\b/;
 
 const value = (text) => (text === null ? h("span", { class: "null" }, "NULL") : text);
+
+/** Only one runs at a time: each holds one of the browser's six connections, and one of a worker's two places. */
+let stopRunning;
 
 function rowsTable({ columns, folded, latest }, asChanges) {
   const column = ({ name, type }, i) => ({
@@ -75,10 +78,10 @@ export function preview({ request, signal, onClose }) {
         columns && h("span", { class: "muted" }, tally(run, asChanges)),
         h("span", { class: "spacer", key: "spacer" }),
         outputs,
-        columns && button("Changes", () => { asChanges = !asChanges; draw(); }, { class: "quiet small", "aria-pressed": asChanges }),
+        run.changes > 0 && button("Changes", () => { asChanges = !asChanges; draw(); }, { class: "quiet small", "aria-pressed": asChanges }),
         button(end ? "Close" : "Stop", end ? close : stop, { class: "small", key: "end" })),
       waiting && !end && notice("info", capital(waiting)),
-      plan?.notes.map((note) => h("p", { class: "muted small note" }, prose(capital(note)), ".")),
+      plan?.notes.length > 0 && h("p", { class: "muted small note" }, plan.notes.map((note) => `${capital(note)}.`).join(" ")),
       problem && problemNotice(problem),
       columns && (!problem || run.changes > 0) && rowsTable(run, asChanges));
   }
@@ -96,7 +99,8 @@ export function preview({ request, signal, onClose }) {
 
   /** @param {number} [output] */
   async function start(output) {
-    stop();
+    stopRunning?.();
+    stopRunning = stop;
     const mine = (run = { stopping: new AbortController(), changes: 0, latest: [] });
     const ended = AbortSignal.any([signal, mine.stopping.signal]);
     draw();

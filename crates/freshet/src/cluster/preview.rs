@@ -32,9 +32,9 @@ pub struct PreviewArgs {
     /// Stop after this long, such as 30s [default: 1min]
     #[arg(long, value_name = "TIME", value_parser = freshet_plan::parse_duration)]
     timeout: Option<Duration>,
-    /// A label that its worker must have
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
-    require: Vec<(String, String)>,
+    /// Run only on a worker that has this label
+    #[arg(long, value_name = "KEY=VALUE")]
+    require: Vec<String>,
     /// How to print the rows [default: table on a terminal, else tsv]
     #[arg(long, value_name = "FORMAT")]
     output: Option<OutputFormat>,
@@ -52,7 +52,7 @@ pub async fn preview(args: PreviewArgs) -> Result<(), Failure> {
         rows: rows.collect::<Result<_>>()?,
         script: request_script(&client, &script, &args.script.settings).await?,
         output: args.show.map(|number| number.get() - 1),
-        require: args.require.into_iter().collect(),
+        require: super::labels(&args.require)?,
         max_rows: args.max_rows,
         timeout_ms: args.timeout.map(|timeout| timeout.as_millis().try_into().unwrap_or(u64::MAX)),
     };
