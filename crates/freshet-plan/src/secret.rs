@@ -24,6 +24,13 @@ static URL_PASSWORD: LazyLock<Regex> =
 static URL_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[?&](?:key|code|sig|signature)=([^&\s{'][^&\s']*)"));
 /// In a URL's query, or a JAAS entry. A script doubles the quotes in it.
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([\w.-]+)\s*=\s*(?:"([^"]*)"|'+([^']*)'|([^&;\s]*))"#));
+/// The usual ways to write a reference within a secret option, which hold no secret themselves: after the scheme of an
+/// `Authorization` header, and as the password of a JAAS entry that has nothing else but a user.
+static FRAMED_REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    let (reference, user) = (REFERENCE.as_str(), r#"\s+username\s*=\s*"[^"]*""#);
+    let jaas = format!(r#"[\w.]+LoginModule\s+required({user})?\s+password\s*=\s*"{reference}"({user})?\s*;"#);
+    pattern(&format!(r"^\s*((Bearer|Basic) {reference}|{jaas})\s*$"))
+});
 static USED: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 fn pattern(text: &str) -> Regex {
@@ -39,6 +46,9 @@ pub fn is_secret(key: &str) -> bool {
     let keys = ["apikey", "accesskey", "accountkey", "privatekey", "keystorekey", "keypem"];
     // Each service has its own name for the HTTP header that lets a caller in.
     let header = key.split_once("header").map_or("", |(_, name)| name);
+    if key.ends_with("credentialssource") {
+        return false;
+    }
     is_slip
         || credentials.iter().chain(&keys).any(|part| key.contains(part))
         || ["auth", "cookie", "key", "signature"].iter().any(|part| header.contains(part))
@@ -54,8 +64,11 @@ fn inner_parts(value: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// The bytes of an option's value that must never be shown, in order. A reference to a secret is not among them.
 pub fn parts(key: &str, value: &str) -> Vec<Range<usize>> {
-    let mut found: Vec<_> =
-        if is_secret(key) { std::iter::once(0..value.len()).collect() } else { inner_parts(value).collect() };
+    let mut found: Vec<_> = if is_secret(key) && !FRAMED_REFERENCE.is_match(value) {
+        std::iter::once(0..value.len()).collect()
+    } else {
+        inner_parts(value).collect()
+    };
     found.sort_by_key(|part| part.start);
     found.dedup_by(|later, earlier| {
         let overlaps = later.start <= earlier.end;
@@ -108,6 +121,7 @@ mod tests {
 
     #[test]
     fn passwords_are_hidden_wherever_an_option_holds_them() {
+        const JAAS: &str = r#"a.b.PlainLoginModule required username="ann" password="${secret:K}";"#;
         for (key, value, expected) in [
             ("password", "hunter2", "******"),
             ("properties.ssl.keystore.key", "-----BEGIN", "******"),
@@ -132,6 +146,12 @@ mod tests {
             ("url", "redis://:1234@host/0", "redis://:******@host/0"),
             ("url", "jdbc:oracle:thin:ann/hunter2@host:1521:db", "jdbc:oracle:thin:ann/******@host:1521:db"),
             ("key.fields", "id", "id"),
+            ("avro-confluent.basic-auth.credentials-source", "USER_INFO", "USER_INFO"),
+            ("headers.Authorization", "Bearer ${secret:T}", "Bearer ${secret:T}"),
+            ("headers.Authorization", "Bearer x${secret:T}", "******"),
+            ("sasl.jaas.config", JAAS, JAAS),
+            ("sasl.jaas.config", &JAAS.replace(';', " other=\"x\";"), "******"),
+            ("sasl.jaas.config", &JAAS.replace("${secret:K}", "x"), "******"),
         ] {
             assert_eq!(shown(key, value), expected);
         }

@@ -3,10 +3,11 @@
 //! Nothing here can fail on bad SQL, so a mistake in one statement does not hide those of the next. A statement set is
 //! one statement, in either of its syntaxes.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use freshet_data::{Error, Result, Span};
 use freshet_plan::secret;
+use regex::{Match, Regex};
 
 use crate::syntax::command::{Command, Ddl};
 use crate::syntax::function::FunctionBody;
@@ -107,8 +108,8 @@ pub fn redact(script: &str) -> String {
         let around = |span: &Span| parameters.get(parameters.partition_point(|place| place.span.end <= span.start));
         hidden.retain(|span| around(span).is_none_or(|place| place.span.start > span.start));
     }
-    for pair in strings.windows(2).filter(|pair| pair[1].1) {
-        let (key, value) = (pair[0].0, pair[1].0);
+    let pairs = strings.windows(2).filter(|pair| pair[1].1).map(|pair| (pair[0].0, pair[1].0));
+    for (key, value) in pairs.chain(apparent_options(script)) {
         let text = &script[value.start + 1..value.end];
         for part in secret::parts(&script[key.start..key.end], text.strip_suffix(['\'', '"']).unwrap_or(text)) {
             hidden.push(Span { start: value.start + 1 + part.start, end: value.start + 1 + part.end });
@@ -120,6 +121,17 @@ pub fn redact(script: &str) -> String {
         bytes.filter(|byte| !b"'\"\r\n".contains(byte)).for_each(|byte| *byte = b'*');
     }
     String::from_utf8(redacted).expect("whole characters were replaced")
+}
+
+/// Each `'key' = 'value'`, also in a comment, or after a stray quote that has turned the script's strings inside out.
+fn apparent_options(script: &str) -> impl Iterator<Item = (Span, Span)> {
+    static OPTION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"('[\w.-]+')\s*=\s*('(?:[^']|'')*')").expect("a valid pattern"));
+    let span = |found: Match<'_>| Span { start: found.start(), end: found.end() };
+    let after =
+        move |from| OPTION.captures_at(script, from).and_then(|found| Some((span(found.get(1)?), span(found.get(2)?))));
+    // The quote that seems to end a value may be the one that starts the next key.
+    std::iter::successors(after(0), move |(_, value)| after(value.end - 1))
 }
 
 /// What lies of a secret option's value from where its quotes go wrong: they are missing, or one inside is not doubled.
@@ -253,6 +265,13 @@ mod tests {
             "WITH ('url' = 'pg://ann:pw@h/db?password=x&y=1', 'password' = '${secret:DB}', 'token' = 'unclosed";
         let shown = "WITH ('url' = 'pg://ann:**@h/db?password=*&y=1', 'password' = '${secret:DB}', 'token' = '********";
         assert_eq!(redact(script), shown);
+    }
+
+    #[test]
+    fn secrets_are_starred_out_in_comments_and_in_unfinished_sql() {
+        for before in ["-- ", "/* ", "SELECT 'a; ", "`", "'url' = 'unclosed,\n"] {
+            assert_eq!(redact(&format!("{before}'password' = 'it''s'")), format!("{before}'password' = '**''*'"));
+        }
     }
 
     #[test]
