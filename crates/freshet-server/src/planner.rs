@@ -63,7 +63,8 @@ impl Planner {
     pub async fn plan(&self, script: Script) -> Result<Planned, Refusal> {
         self.strictly(script, |mut session, _, script| {
             let parameters = Parameters::new(script.parameters.clone())?.shown(texts(script));
-            let mut planned = Planned { sql: freshet_sql::redact(&script.sql), parameters, ..Planned::default() };
+            let mut planned =
+                Planned { sql: freshet_sql::redact(&standing_alone(script)?), parameters, ..Planned::default() };
             let mut errors = Vec::new();
             for statement in freshet_sql::split(&script.sql)? {
                 match session.execute(&statement) {
@@ -156,6 +157,20 @@ impl Planner {
             freshet_wasm::check(&module, exports).map(|()| module)
         })
     }
+}
+
+/// Its settings, its context's definitions and its SQL as one text, so that a job's SQL can be edited and run again.
+fn standing_alone(script: &Script) -> Result<String> {
+    let set = |(key, value): (&String, &String)| {
+        format!("SET '{}' = '{}';\n", key.replace('\'', "''"), value.replace('\'', "''"))
+    };
+    let mut text: String = script.settings.iter().map(set).collect();
+    for earlier in &script.context {
+        for statement in freshet_sql::split(earlier)?.iter().filter(|statement| statement.is_definition()) {
+            text.extend([statement.text(), ";\n"]);
+        }
+    }
+    Ok(text + &script.sql)
 }
 
 fn texts(script: &Script) -> impl Iterator<Item = &str> {
