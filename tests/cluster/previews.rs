@@ -3,12 +3,13 @@
 use std::fs;
 
 use super::rig::{Rig, SLOW};
-use crate::support::{Finished, Signal, files_under, wait_until};
+use crate::support::cluster::free_address;
+use crate::support::{Finished, Signal, wait_until};
 
 const ENDLESS: &str = "CREATE TABLE ticks (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '20');";
 
 impl Rig {
-    /// `$` in the script and the arguments stands for the rig's folder.
+    /// `$/` in the script and the arguments stands for the rig's folder.
     fn preview(&self, script: &str, arguments: &[&str]) -> Finished {
         let placed = |text: &str| text.replace("$/", &format!("{}/", self.folder().display()));
         let arguments: Vec<_> = arguments.iter().map(|argument| placed(argument)).collect();
@@ -24,7 +25,12 @@ impl Rig {
         wait_until("no preview runs", || {
             !self.client.json(&["jobs"]).unwrap().as_array().unwrap().iter().any(is_preview)
         });
-        let stored = || files_under(&self.storage()).iter().any(|file| file.to_string_lossy().contains("query-"));
+        let stored = || {
+            fs::read_dir(self.storage().join("jobs"))
+                .into_iter()
+                .flatten()
+                .any(|job| job.unwrap().file_name() != "elastic")
+        };
         wait_until("no preview is stored", || !stored());
     }
 }
@@ -80,6 +86,11 @@ fn every_kind_of_statement_is_shown_and_nothing_is_written() {
     assert_refused(rig.preview("SET 'parallelism.default' = '2';", &[]), "nothing to preview");
     assert_refused(rig.preview("SELECT 1", &["--show", "2"]), "only 1 to show");
     assert_refused(rig.preview("SELECT * FROM made", &[]), "made");
+    let absent = format!(
+        "CREATE TABLE t (n INT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://{}/db', 'table-name' = 't', 'username' = 'u');",
+        free_address()
+    );
+    assert_refused(rig.preview(&absent, &[]), "refused");
     assert!(!rig.folder().join("out").exists());
     rig.wait_until_no_preview_is_left();
 }

@@ -63,7 +63,7 @@ def test_the_form_follows_the_declarations_and_quotes_what_it_is_given(page: Pag
     page.keyboard.type("TIMESTAMP(3)")
     form.get_by_label("Event time").select_option("at")
     form.get_by_label("Seconds that rows may be late").fill("120")
-    form.get_by_label("topic", exact=True).fill(ODD)
+    form.get_by_label("topic", exact=True).fill("events")
     form.get_by_label("properties.bootstrap.servers").fill("unused.invalid:1")
     expect(form.get_by_label("format", exact=True).locator("option", has_text="parquet")).to_have_count(0)
     form.get_by_label("format", exact=True).select_option("csv")
@@ -71,7 +71,7 @@ def test_the_form_follows_the_declarations_and_quotes_what_it_is_given(page: Pag
     form.get_by_label("csv.field-delimiter").fill("'")
     form.get_by_label("properties.#", exact=True).fill("client.id")
     page.keyboard.press("Enter")
-    page.keyboard.type("me")
+    page.keyboard.type(ODD)
     button(form, "Create").click()
     expect(form.get_by_role("alert")).to_contain_text("properties.group.id")
     form.get_by_label("scan.startup.mode").select_option("latest-offset")
@@ -83,9 +83,9 @@ def test_the_form_follows_the_declarations_and_quotes_what_it_is_given(page: Pag
     assert table["watermark"]["column"] == "at"
     assert table["options"] == {
         "connector": "kafka",
-        "topic": ODD,
+        "topic": "events",
         "properties.bootstrap.servers": "unused.invalid:1",
-        "properties.client.id": "me",
+        "properties.client.id": ODD,
         "format": "csv",
         "csv.field-delimiter": "'",
         "scan.startup.mode": "latest-offset",

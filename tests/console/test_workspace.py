@@ -101,7 +101,8 @@ def test_changes_fold_as_a_slow_model_does(page: Page) -> None:
           const kind = model.length > 0 ? ["+I", "-U", "-D"][below(3)] : "+I";
           if (kind !== "+I") folded.apply([kind, ...model.splice(below(model.length), 1)[0]]);
           if (kind !== "-D") add(kind === "+I" ? "+I" : "+U");
-          const [got, wanted] = [[...folded.rows.values()], model].map((rows) => String(rows.map((row) => JSON.stringify(row)).sort()));
+          const text = (rows) => String([...rows].map((row) => JSON.stringify(row)).sort());
+          const [got, wanted] = [text(folded.rows.values()), text(model)];
           if (got !== wanted) faults.push(`seed ${seed}, step ${step}: ${got}, not ${wanted}`);
         }
       }
@@ -133,7 +134,9 @@ def test_two_editors_do_not_overwrite_each_other(page: Page, cluster: Cluster) -
     route = f"notebooks/{page.url.rsplit('/', 1)[1]}"
 
     def edit_elsewhere(sql: str) -> None:
-        cluster.api("PUT", route, {"title": "Theirs", "cells": [sql], "revision": cluster.api("GET", route)["revision"]})
+        cluster.api(
+            "PUT", route, {"title": "Theirs", "cells": [sql], "revision": cluster.api("GET", route)["revision"]}
+        )
 
     edit_elsewhere("SELECT 2")
     editor(page, 1).fill("SELECT 3")
@@ -187,6 +190,16 @@ def test_a_password_is_not_saved_and_stars_are_not_run(page: Page, cluster: Clus
     with pytest.raises(HTTPError) as refusal:
         cluster.api("POST", "jobs", {"name": "job", "script": starred})
     assert "has stars" in refusal.value.read().decode()
+
+
+def test_a_jobs_sql_is_opened_with_all_that_it_was_submitted_with(page: Page, cluster: Cluster) -> None:
+    sql = "CREATE TABLE ids WITH ('connector' = 'blackhole') AS SELECT id FROM orders WHERE amount > :least"
+    script = {"sql": sql, "context": [ORDERS], "settings": {"pipeline.name": "it's"}, "parameters": {"least": "5"}}
+    cluster.api("POST", "jobs", {"name": "job", "script": script})
+    page.goto("/#/workspace?job=job")
+    expect(editor(page, 1)).to_have_value(f"SET 'pipeline.name' = 'it''s';\n{ORDERS}\n{sql}")
+    expect(page.get_by_label("Parameter least")).to_have_value("5")
+    expect(button(page, "Upgrade")).to_be_visible()
 
 
 def test_a_viewer_only_reads(visitor: Page, cluster: Cluster) -> None:

@@ -109,9 +109,9 @@ pub(crate) trait Readable {
 
     fn source(&self, wanted: Wanted<'_>, setting: Setting) -> Result<Arc<dyn Source>>;
 
-    /// For a source that leaves a trace in its store even if nothing is confirmed to it: changes the table's options
-    /// so that it leaves none and comes to an end, and says how its rows then differ.
-    fn without_trace(&self, _options: &mut BTreeMap<String, String>) -> Option<&'static str> {
+    /// Changes the table's options for a preview, which must leave no trace in the store, and confirms nothing to it.
+    /// If the source then comes to an end, says how its rows differ.
+    fn for_preview(&self, _options: &mut BTreeMap<String, String>) -> Option<&'static str> {
         None
     }
 }
@@ -181,9 +181,9 @@ impl Registry {
         Ok(Configured::resolved(table)?.rate_limit)
     }
 
-    /// Makes a source fit for a preview. If that changes it, it now ends, and the answer says what else is different.
+    /// Makes a source fit for a preview. If it now comes to an end, the answer says how its rows differ.
     pub fn for_preview(table: &mut Table) -> Result<Option<&'static str>> {
-        Ok(Configured::new(table)?.readable()?.without_trace(&mut table.options))
+        Ok(Configured::new(table)?.readable()?.for_preview(&mut table.options))
     }
 
     /// Each connector's name, uses and own options.

@@ -396,7 +396,8 @@ impl Job {
 
     /// Gives the run up, and fails the job unless a retry can help.
     async fn crash(&mut self, error: Error) -> Result<()> {
-        if error.kind() != ErrorKind::Unavailable {
+        // Whoever waits for a preview wants to know at once.
+        if error.kind() != ErrorKind::Unavailable || self.plan().is_some_and(|plan| plan.graph.settings.preview) {
             return self.fail(error).await;
         }
         if matches!(&self.activity, Activity::Running(run) if run.plan.graph.has_result()) {

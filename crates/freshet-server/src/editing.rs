@@ -1,5 +1,7 @@
 //! What an editor asks while SQL is being typed: what is wrong with it, and what could be written next.
 
+use std::collections::HashSet;
+
 use axum::Json;
 use freshet_api::{Checked, CheckedStatement, ColumnWords, Problem, Script, Span, StatementKind, TableWords, Words};
 use freshet_sql::{ListedColumn, ListedObject, Outcome, short_name};
@@ -18,7 +20,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/check", tag = "sql", request_body = Script, responses((status = OK, body = Checked)))]
 async fn check_script(term: Term, Json(script): Json<Script>) -> Answer<Checked> {
     let checking = term.planner.in_session(script, |mut session, sql| {
-        let mut checked = Checked::default();
+        let (mut checked, mut seen) = (Checked::default(), HashSet::new());
         for statement in freshet_sql::split(sql)? {
             let kind = match session.execute(&statement) {
                 Ok(Outcome::Done) => StatementKind::Definition,
@@ -27,8 +29,8 @@ async fn check_script(term: Term, Json(script): Json<Script>) -> Answer<Checked>
                 Ok(Outcome::Job(_)) => StatementKind::Insert,
                 Err(error) => {
                     // A mistake in a table's options comes up at every use of the table.
-                    let mistake = Problem::from(error);
-                    checked.mistakes.extend((!checked.mistakes.contains(&mistake)).then_some(mistake));
+                    let is_new = seen.insert((error.span(), error.message().to_owned()));
+                    checked.mistakes.extend(is_new.then(|| error.into()));
                     StatementKind::Mistake
                 }
             };

@@ -71,7 +71,7 @@ impl Readable for Cdc {
         })))
     }
 
-    fn without_trace(&self, options: &mut BTreeMap<String, String>) -> Option<&'static str> {
+    fn for_preview(&self, options: &mut BTreeMap<String, String>) -> Option<&'static str> {
         if self.address.dialect != Dialect::Postgres || self.choices.startup == Startup::Snapshot {
             return None;
         }

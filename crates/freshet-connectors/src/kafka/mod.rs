@@ -19,6 +19,7 @@ mod topics;
 mod transactions;
 mod watcher;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,6 +107,12 @@ impl Readable for KafkaTable {
 
     fn source(&self, wanted: Wanted<'_>, setting: Setting) -> Result<Arc<dyn Source>> {
         Ok(Arc::new(source::KafkaSource::new(self.clone(), wanted.columns, setting)?))
+    }
+
+    /// By default a wrong address would be tried for as long as the whole preview lasts.
+    fn for_preview(&self, options: &mut BTreeMap<String, String>) -> Option<&'static str> {
+        options.entry("properties.default.api.timeout.ms".into()).or_insert("15000".into());
+        None
     }
 }
 

@@ -14,7 +14,7 @@ const TONES = { created: "ok", altered: "info", dropped: "error" };
 
 function change({ action, kind, path, used_by }) {
   const user = ({ kind, name, affected }) =>
-    h("p", { class: affected ? "toned warning" : "muted" }, `Used by the ${kind} `, h("strong", null, name), affected && [": ", prose(affected)]);
+    h("p", { class: affected ? "toned warning" : "muted" }, `Used by the ${kind} `, h("strong", null, name), affected && action !== "dropped" && [": ", prose(affected)]);
   return h("li", null, h("div", { class: "row" }, badge(capital(action), TONES[action]), h("span", null, `${kind} `, h("strong", null, path))), used_by.map(user));
 }
 

@@ -19,8 +19,8 @@ const MOST_FINDINGS = 10;
 /** @param {import("./notebook.js").Notebook} notebook */
 export function cell(notebook, text) {
   const { signal } = notebook;
-  const found = h("div", { class: "findings", id: uniqueId(), "aria-live": "polite" });
-  const outcome = h("div", { class: "findings" });
+  const found = h("div", { class: "remarks", id: uniqueId(), "aria-live": "polite" });
+  const outcome = h("div", { class: "remarks" });
   const actions = h("div", { class: "row" });
   const code = editor({
     text, readOnly: !may("developer"), describedBy: found.id,

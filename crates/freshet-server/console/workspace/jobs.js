@@ -20,10 +20,12 @@ export function submitJob(script) {
   const id = requestId();
   return dialog({
     title: "Submit a job",
+    wide: true,
     confirm: "Submit",
     body: [
-      field("Name", h("input", { name: "name", required: true, autocomplete: "off", spellcheck: "false" })),
-      field("Parallelism", h("input", { name: "parallelism", type: "number", min: 1 }), "If neither this nor the script sets it, the job follows the cluster's size."),
+      h("div", { class: "pair" },
+        field("Name", h("input", { name: "name", required: true, autocomplete: "off", spellcheck: "false" })),
+        field("Parallelism", h("input", { name: "parallelism", type: "number", min: 1 }), "By default the script's, or a share of the cluster.")),
       scriptDetails(script),
     ],
     async action({ name, parallelism }) {

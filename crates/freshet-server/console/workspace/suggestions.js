@@ -24,6 +24,7 @@ function options(statement, before, { connectors, common }) {
   if (!before.some((token) => /^with$/i.test(token.text))) return [];
   if (["(", ","].includes(before.at(-1).text)) return known.map(({ key }) => ({ name: key, detail: "option" }));
   const option = before.at(-1).text === "=" && known.find(({ key }) => key === unquoted(before.at(-2)));
+  if (option?.key === "connector") return connectors.map(({ name }) => ({ name, detail: "connector" }));
   return (option?.type === "flag" ? ["true", "false"] : option?.choices ?? []).map((name) => ({ name, detail: "value" }));
 }
 
