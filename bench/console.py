@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """With 100 running jobs, times each of the console's pages in Chromium, and prints the figures as Markdown.
 
-A page is timed from the navigation until the browser has drawn its data. It is opened from another page in a new
-browser profile, so its code is not yet loaded. The last figure is for loading the whole console again.
+A page is timed from the navigation until the browser has drawn its data. It is opened for the first time, in a console
+that has been open for a moment. The last figure is for loading the whole console again.
 """
 
 import argparse
@@ -52,10 +52,11 @@ NAVIGATE = """async ([address, selector]) => {
 
 
 def signed_in(browser: Browser, nodes: Cluster) -> Page:
-    """At an address that has no page, and so loads none."""
+    """At an address that has no page, once the console has loaded its code, of which the API's page is the last."""
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.add_init_script(STOPWATCH)
-    sign_in(page, f"{nodes.url}/#/nowhere", nodes.token)
+    with page.expect_request_finished(lambda request: request.url.endswith("reference/schema.js")):
+        sign_in(page, f"{nodes.url}/#/nowhere", nodes.token)
     return page
 
 

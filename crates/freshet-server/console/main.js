@@ -11,12 +11,23 @@ import { empty, problemNotice } from "./ui/states.js";
 const stylesheets = new Map();
 
 function loadStylesheet(file) {
-  const load = (resolve, reject) => {
+  const append = (resolve, reject) => {
     const href = new URL(file, import.meta.url);
     document.head.append(h("link", { rel: "stylesheet", href, onload: resolve, onerror: reject }));
   };
-  if (!stylesheets.has(file)) stylesheets.set(file, new Promise(load));
+  if (!stylesheets.has(file)) stylesheets.set(file, new Promise(append));
   return stylesheets.get(file);
+}
+
+function load(section, segments) {
+  return Promise.all([section.load(segments), ...(section.styles ?? []).map(loadStylesheet)]);
+}
+
+/** Loads the code of the other pages, one at a time, so that going to one waits only for its data. */
+async function preload() {
+  const [job] = await load(SECTIONS[0], ["any job"]);
+  await job.preloadTabs();
+  for (const section of SECTIONS) await load(section, []);
 }
 
 async function visit(root, signal) {
@@ -27,8 +38,7 @@ async function visit(root, signal) {
     const back = h("a", { class: "button", href: link("jobs") }, "Go to the jobs");
     return fill(root, empty("No such page", "The address is wrong, or your role cannot see this page.", back));
   }
-  const loading = Promise.all([section.load(segments), ...(section.styles ?? []).map(loadStylesheet)]);
-  const [page] = await loading.catch(() => {
+  const [page] = await load(section, segments).catch(() => {
     throw new api.Problem({ kind: "unavailable", message: "This page could not be loaded.", hint: "Reload it." });
   });
   if (!signal.aborted) await page.default({ root, segments, query, signal });
@@ -69,3 +79,5 @@ addEventListener("hashchange", () => {
   main.focus({ preventScroll: true });
 });
 show();
+// A page that fails to load says so when it is opened.
+setTimeout(() => preload().catch(() => {}), 400);

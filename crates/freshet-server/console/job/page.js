@@ -35,6 +35,10 @@ const TABS = {
   profile: ["CPU profile", () => import("./profile/tab.js")],
 };
 
+export async function preloadTabs() {
+  for (const [, load] of Object.values(TABS)) await load();
+}
+
 function header(job) {
   const { state, version, parallelism, elastic, restarts, submitted_at, submitted_by, team, error, waiting } = job.status;
   const about = [
