@@ -29,6 +29,8 @@ PAGES = {
     "A job's errors": ("jobs/job-50/errors", "[role=tabpanel] .stats"),
     "A job's log": ("jobs/job-50/logs", ".log li"),
     "A job's versions": ("jobs/job-50/versions", "[aria-label=Versions] td"),
+    "The workspace": ("workspace", ".page:has(h1) .empty"),
+    "The catalog": ("catalog", ".page:has(h1) .empty"),
     "Workers": ("workers", "[aria-label=Workers] td"),
     "Alerts": ("alerts", "[role=tabpanel] :is(.empty, td)"),
     "The audit log": ("access/audit", "[aria-label='Audit log'] td"),

@@ -17,7 +17,8 @@ function themeSwitch() {
         onchange: () => setTheme(name),
       }),
       icon(name));
-  return h("div", { class: "segmented", role: "radiogroup", "aria-label": "Theme" }, ["system", "light", "dark"].map(choice));
+  return h("div", { class: "segmented", role: "radiogroup", "aria-label": "Theme" },
+    ["system", "light", "dark"].map(choice));
 }
 
 function account() {

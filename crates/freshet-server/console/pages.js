@@ -45,5 +45,11 @@ export const SECTIONS = [
   { name: "workers", title: "Workers", icon: "server", load: () => import("./workers/page.js") },
   { name: "alerts", title: "Alerts", icon: "bell", load: () => import("./alerts/page.js") },
   { name: "access", title: "Access", icon: "key", load: () => import("./access/page.js") },
-  { name: "api", title: "API", icon: "braces", load: () => import("./reference/page.js"), styles: ["reference/reference.css"] },
+  {
+    name: "api",
+    title: "API",
+    icon: "braces",
+    load: () => import("./reference/page.js"),
+    styles: ["reference/reference.css"],
+  },
 ];

@@ -6,7 +6,10 @@ import { identify } from "./lib/session.js";
 import { field } from "./ui/forms.js";
 import { problemNotice } from "./ui/states.js";
 
-const NOT_VALID = { message: "That token is not valid.", hint: "It may have expired or been revoked. An admin can make a new one." };
+const NOT_VALID = {
+  message: "That token is not valid.",
+  hint: "It may have expired or been revoked. An admin can make a new one.",
+};
 const HELP = "One that an admin gave you, or the coordinator's FRESHET_TOKEN. It is kept until this tab closes.";
 
 /** Resolves once the server has accepted a token. `problem` is why the one held so far did not do. */

@@ -12,9 +12,15 @@ const TONES = { done: "ok", refused: "error", failed: "warning" };
 
 const COLUMNS = [
   { title: "Time", cell: (entry) => format.dateTime(entry.at) },
-  { title: "Who", cell: (entry) => h("span", { title: entry.address }, entry.who ?? h("span", { class: "muted" }, "No valid token")) },
+  {
+    title: "Who",
+    cell: (entry) => h("span", { title: entry.address }, entry.who ?? h("span", { class: "muted" }, "No valid token")),
+  },
   { title: "Action", cell: (entry) => h("code", null, entry.action) },
-  { title: "Target", cell: (entry) => h("div", { class: "clip name", title: entry.target }, entry.target ?? format.MISSING) },
+  {
+    title: "Target",
+    cell: (entry) => h("div", { class: "clip name", title: entry.target }, entry.target ?? format.MISSING),
+  },
   { title: "Outcome", cell: (entry) => badge(format.capital(entry.outcome), TONES[entry.outcome]) },
   { title: "Detail", class: "wide", cell: (entry) => h("span", { class: "muted" }, entry.detail) },
 ];
@@ -39,7 +45,8 @@ export function showAudit(panel, signal) {
   const render = ({ entries, next }) => [
     entries.length
       ? table({ label: "Audit log", rows: entries, key: (entry) => entry.id, columns: COLUMNS })
-      : empty("No entries", next == null ? "Every change, and every attempt at one, is recorded here." : "There may be older ones that match."),
+      : empty("No entries",
+        next == null ? "Every change, and every attempt at one, is recorded here." : "There may be older ones that match."),
     h("div", { class: "row" },
       pages.length > 0 && button("Newer", () => turnTo(pages.slice(0, -1))),
       next != null && button("Older", () => turnTo([...pages, next]))),

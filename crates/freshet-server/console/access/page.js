@@ -17,6 +17,7 @@ export default function show({ root, segments: [selected], signal }) {
     may("admin") && { name: "audit", title: "Audit log", show: showAudit },
   ];
   fill(root,
-    pageHeader("Access", may("admin") ? "Who may do what, and who did what." : "Only admins see the tokens and the audit log."),
+    pageHeader("Access",
+      may("admin") ? "Who may do what, and who did what." : "Only admins see the tokens and the audit log."),
     tabs({ label: "Access", tabs: all, selected, signal, onSelect: (name) => setAddress("access", name) }));
 }

@@ -14,10 +14,12 @@ async function edit({ name, slots }, taken) {
     title: name ? `Edit the team ${name}` : "New team",
     body: [
       !name && field("Name", nameInput(taken)),
-      field("Quota", h("input", { name: "slots", type: "number", min: 0, value: slots }), "The most slots that its jobs may hold together. Empty for no limit."),
+      field("Quota", h("input", { name: "slots", type: "number", min: 0, value: slots }),
+        "The most slots that its jobs may hold together. Empty for no limit."),
     ],
     confirm: "Save team",
-    action: (values) => api.put(api.path`teams/${name ?? values.name}`, { slots: values.slots ? Number(values.slots) : null }),
+    action: (values) => api.put(api.path`teams/${name ?? values.name}`,
+      { slots: values.slots ? Number(values.slots) : null }),
   });
   if (saved) toast("The team is saved.");
 }

@@ -30,7 +30,8 @@ async function add(taken) {
         field("Expires", select({ name: "lifetime" }, LIFETIMES))),
     ],
     confirm: "Create token",
-    action: ({ name, role, team, lifetime }) => api.post("tokens", { name, role, team: team || null, lifetime_ms: Number(lifetime) || null }),
+    action: ({ name, role, team, lifetime }) => api.post("tokens",
+      { name, role, team: team || null, lifetime_ms: Number(lifetime) || null }),
   }));
   if (!created) return;
   const secret = h("input", { class: "mono", readonly: true, value: created.secret, onfocus: () => secret.select() });
@@ -38,7 +39,9 @@ async function add(taken) {
     title: `The token of ${created.name}`,
     body: [
       field("Secret", secret),
-      h("div", { class: "row" }, h("div", { class: "spacer" }, notice("warning", "Copy it now. It is never shown again.")), copyButton(created.secret, "the secret")),
+      h("div", { class: "row" },
+        h("div", { class: "spacer" }, notice("warning", "Copy it now. It is never shown again.")),
+        copyButton(created.secret, "the secret")),
     ],
     dismiss: "Done",
   });

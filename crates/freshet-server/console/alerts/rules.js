@@ -18,7 +18,8 @@ const named = (values) => values.map((value) => [value, format.words(value)]);
 const CONDITIONS = {
   metric: {
     controls: ({ metric = "lag", comparison, threshold, for_ms = 60_000 }, schemas) => [
-      field("Metric", select({ name: "metric" }, named(schemas.RuleMetric.enum), metric), "Busy and blocked are shares from 0 to 1."),
+      field("Metric", select({ name: "metric" }, named(schemas.RuleMetric.enum), metric),
+        "Busy and blocked are shares from 0 to 1."),
       h("div", { class: "thirds" },
         field("Is", select({ name: "comparison" }, schemas.Comparison.enum, comparison)),
         field("Threshold", number("threshold", threshold)),
@@ -29,7 +30,8 @@ const CONDITIONS = {
   },
   log: {
     controls: ({ level = "error", pattern, count = 1, within_ms = 300_000 }, schemas) => [
-      field("Pattern", h("input", { name: "pattern", class: "mono", value: pattern }), "A regular expression, or empty for any line."),
+      field("Pattern", h("input", { name: "pattern", class: "mono", value: pattern }),
+        "A regular expression, or empty for any line."),
       h("div", { class: "thirds" },
         field("Least level", select({ name: "level" }, named(schemas.LogLevel.enum), level)),
         field("Lines", h("input", { name: "count", type: "number", required: true, value: count, min: 1 })),
@@ -40,7 +42,8 @@ const CONDITIONS = {
 };
 
 async function edit({ name, rule = { jobs: "*", severity: "warning", webhooks: [], when: { kind: "metric" } } }, taken) {
-  const loaded = await Promise.all([api.get("openapi.json"), api.get("webhooks")]).catch((problem) => toast(problem.message, "error"));
+  const loaded = await Promise.all([api.get("openapi.json"), api.get("webhooks")])
+    .catch((problem) => toast(problem.message, "error"));
   if (!loaded) return;
   const [{ components: { schemas } }, webhooks] = loaded;
   const condition = h("div", { class: "stack" });
@@ -55,7 +58,8 @@ async function edit({ name, rule = { jobs: "*", severity: "warning", webhooks: [
       h("div", { class: "halves" },
         field("Jobs", h("input", { name: "jobs", required: true, value: rule.jobs }), "* stands for any text."),
         field("Severity", select({ name: "severity" }, named(SEVERITIES), rule.severity))),
-      field("When", select({ name: "kind", onchange: (event) => showCondition(event.currentTarget.value) }, kinds, rule.when.kind)),
+      field("When",
+        select({ name: "kind", onchange: (event) => showCondition(event.currentTarget.value) }, kinds, rule.when.kind)),
       condition,
       hooks.length > 0 && h("fieldset", null,
         h("legend", null, "Webhooks to tell"),

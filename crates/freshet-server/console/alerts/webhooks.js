@@ -31,7 +31,8 @@ async function edit({ name, origin, headers = [], jobs = "*", min_severity = "wa
       field("Headers", h("textarea", { name: "headers", class: "mono", rows: 2, spellcheck: "false" }), headersHelp),
       h("div", { class: "halves" },
         field("Jobs", h("input", { name: "jobs", required: true, value: jobs }), "* stands for any text."),
-        field("Least severity", select({ name: "least" }, SEVERITIES.map((each) => [each, format.capital(each)]), min_severity))),
+        field("Least severity",
+          select({ name: "least" }, SEVERITIES.map((each) => [each, format.capital(each)]), min_severity))),
       checkbox("Also send the doctor's findings", { name: "findings", checked: findings }),
     ],
     confirm: "Save webhook",
@@ -55,7 +56,8 @@ async function test({ name }) {
 
 function delivery({ last_delivery: last }) {
   if (!last) return h("span", { class: "muted" }, "None yet");
-  return [last.error ? badge("Failed", "error") : badge("Arrived", "ok"), " ", timeAgo(last.sent_at), last.error && h("p", { class: "muted" }, last.error)];
+  return [last.error ? badge("Failed", "error") : badge("Arrived", "ok"), " ", timeAgo(last.sent_at),
+    last.error && h("p", { class: "muted" }, last.error)];
 }
 
 export function showWebhooks(panel, signal) {

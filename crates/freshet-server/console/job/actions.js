@@ -33,13 +33,15 @@ export function changeAfterReview(job, route, { request, text, ...look }) {
   api.post(`${job.route}/${route}`, { ...request, dry_run: true, allow_state_loss: true })
     .then(show, (problem) => fill(review, problemNotice(problem)));
   const body = [h("p", null, text), review];
-  return change(job, route, { ...look, body, wide: true, request: ({ lose }) => ({ ...request, allow_state_loss: !!lose }) });
+  return change(job, route,
+    { ...look, body, wide: true, request: ({ lose }) => ({ ...request, allow_state_loss: !!lose }) });
 }
 
 const takeSavepoint = (job) =>
   change(job, "savepoint", {
     title: `Take a savepoint of ${job.name}`,
-    body: h("p", null, "The job's state is copied to a folder of its own, which is never deleted. The job is not interrupted."),
+    body: h("p", null,
+      "The job's state is copied to a folder of its own, which is never deleted. The job is not interrupted."),
     confirm: "Take savepoint",
     done: "The savepoint is taken.",
   });
@@ -47,7 +49,8 @@ const takeSavepoint = (job) =>
 const stop = (job) =>
   change(job, "stop", {
     title: `Stop ${job.name}`,
-    body: h("p", null, "The job commits what it has read, takes a savepoint and frees its slots. You can start it again from there."),
+    body: h("p", null,
+      "The job commits what it has read, takes a savepoint and frees its slots. You can start it again from there."),
     confirm: "Stop job",
     done: "The job is stopped.",
   });
@@ -63,7 +66,8 @@ const start = (job) =>
 const cancel = (job) =>
   change(job, "cancel", {
     title: `Cancel ${job.name}`,
-    body: h("p", null, "The job ends at once, with no savepoint, and cannot be started again. Its retained checkpoints stay."),
+    body: h("p", null,
+      "The job ends at once, with no savepoint, and cannot be started again. Its retained checkpoints stay."),
     confirm: "Cancel job",
     dismiss: "Keep job",
     danger: true,
@@ -72,7 +76,8 @@ const cancel = (job) =>
 
 function rescale(job) {
   const { parallelism, elastic } = job.status;
-  const input = h("input", { name: "parallelism", type: "number", min: 1, max: 256, required: true, value: parallelism || 1 });
+  const input = h("input",
+    { name: "parallelism", type: "number", min: 1, max: 256, required: true, value: parallelism || 1 });
   const now = `It has ${plural(parallelism, "slot")} now${elastic ? ", and will no longer follow the cluster's size" : ""}.`;
   return change(job, "rescale", {
     title: `Rescale ${job.name}`,

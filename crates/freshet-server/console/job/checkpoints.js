@@ -26,7 +26,8 @@ function list(job, label, rows) {
   const isLatest = (row) => job.isActive() && row.kind === "checkpoint" && row === rows.at(-1);
   const actions = (row) => [
     copyButton(row.url, `the URL of ${row.kind} ${row.id}`),
-    job.mayChange() && !isLatest(row) && button("Restore", () => restore(job, row), { class: "small", "aria-label": `Restore from ${row.kind} ${row.id}` }),
+    job.mayChange() && !isLatest(row) &&
+      button("Restore", () => restore(job, row), { class: "small", "aria-label": `Restore from ${row.kind} ${row.id}` }),
   ];
   // The rows have no keys, so that the focus stays when a checkpoint takes the place of another.
   return table({
@@ -44,8 +45,11 @@ function list(job, label, rows) {
 }
 
 function mirror({ url, checkpoint, completed_at, error }) {
-  const holds = checkpoint == null ? "has no checkpoint yet." : [`has checkpoint ${checkpoint}, completed `, timeAgo(completed_at), "."];
-  return notice(error ? "warning" : "info", h("p", null, "The mirror at ", h("code", null, url), " ", holds), error && h("p", null, format.capital(error)));
+  const holds = checkpoint == null
+    ? "has no checkpoint yet."
+    : [`has checkpoint ${checkpoint}, completed `, timeAgo(completed_at), "."];
+  return notice(error ? "warning" : "info", h("p", null, "The mirror at ", h("code", null, url), " ", holds),
+    error && h("p", null, format.capital(error)));
 }
 
 /** @param {import("./page.js").Job} job */
@@ -58,8 +62,10 @@ export default function show(panel, job, signal) {
       const { checkpoint = [], savepoint = [] } = Object.groupBy(all, (row) => row.kind);
       return [
         job.status.mirror && mirror(job.status.mirror),
-        part("Checkpoints", checkpoint, "No checkpoints yet", "A running job takes one at every execution.checkpointing.interval."),
-        part("Savepoints", savepoint, "No savepoints", "A savepoint is a copy of the job's state that is never deleted. Stopping the job takes one too."),
+        part("Checkpoints", checkpoint, "No checkpoints yet",
+          "A running job takes one at every execution.checkpointing.interval."),
+        part("Savepoints", savepoint, "No savepoints",
+          "A savepoint is a copy of the job's state that is never deleted. Stopping the job takes one too."),
       ];
     },
   });

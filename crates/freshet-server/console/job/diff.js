@@ -17,7 +17,9 @@ export function diffView(diff) {
     // The files' names come before the first hunk, and a backslash notes a missing last newline.
     if (before === undefined || sign === "\\") return null;
     return h("tr", { class: KINDS[sign] },
-      h("td", null, sign !== "+" && before++), h("td", null, sign !== "-" && after++), h("td", null, sign), h("td", null, line.slice(1)));
+      h("td", null, sign !== "+" && before++), h("td", null, sign !== "-" && after++), h("td", null, sign),
+      h("td", null, line.slice(1)));
   };
-  return h("div", { class: "card diff" }, h("table", { class: "mono", "aria-label": "Changes" }, h("tbody", null, lines.map(row))));
+  return h("div", { class: "card diff" },
+    h("table", { class: "mono", "aria-label": "Changes" }, h("tbody", null, lines.map(row))));
 }

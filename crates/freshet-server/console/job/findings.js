@@ -14,7 +14,8 @@ export function findingsBadge(findings) {
 }
 
 function hotKey({ key, share }) {
-  return h("li", { class: "row" }, meter(share), key == null ? h("span", { class: "muted" }, "Hidden from viewers") : h("code", null, key));
+  return h("li", { class: "row" }, meter(share),
+    key == null ? h("span", { class: "muted" }, "Hidden from viewers") : h("code", null, key));
 }
 
 function card(job, { kind, severity, summary, evidence, advice, operator, table, hot_keys }) {
@@ -37,7 +38,8 @@ function nothingFound(job, { too_early, watched_ms }) {
   if (!job.isActive()) return empty("Nothing to examine", `The job is ${job.status.state}.`);
   const watched = `The doctor has watched this run for ${format.duration(watched_ms)}`;
   if (too_early) return empty("Too early to tell", `${watched}. Findings appear here by themselves.`);
-  return empty("The job looks healthy", `${watched}, and sees nothing wrong with its load, watermarks, state or checkpoints.`);
+  return empty("The job looks healthy",
+    `${watched}, and sees nothing wrong with its load, watermarks, state or checkpoints.`);
 }
 
 /** @param {import("./page.js").Job} job */

@@ -37,7 +37,8 @@ export default function show(panel, job, signal) {
     if (box.scrollTop + box.clientHeight >= box.scrollHeight - 4) queueMicrotask(() => (box.scrollTop = box.scrollHeight));
     const shown = lines.filter(({ message, worker }) => `${worker ?? "coordinator"} ${message}`.toLowerCase().includes(text));
     if (shown.length) return h("ol", { class: "plain mono" }, shown.map(line));
-    return h("p", { class: "muted" }, text || level !== "debug" ? "No recent line matches." : "The job has logged nothing lately.");
+    return h("p", { class: "muted" },
+      text || level !== "debug" ? "No recent line matches." : "The job has logged nothing lately.");
   }
 
   const { refresh, redraw } = live(box, { signal, load, render });

@@ -55,7 +55,8 @@ function header(job) {
           h("a", { class: "crumb", href: link("jobs") }, "Jobs"), h("h1", null, job.name), stateBadge(state)),
         h("p", { class: "muted dotted" }, about.map((part) => h("span", null, part)))),
       h("div", { class: "row", role: "group", "aria-label": "Actions" }, actionButtons(job))),
-    error && notice(state === "failed" ? "error" : "warning", h("strong", null, errorTitle), h("p", null, prose(format.capital(error)))),
+    error && notice(state === "failed" ? "error" : "warning", h("strong", null, errorTitle),
+      h("p", null, prose(format.capital(error)))),
     waiting && notice("info", prose(format.capital(waiting))),
   ];
 }
@@ -89,6 +90,7 @@ export default function show({ root, segments: [name, selected], signal }) {
           (module) => signal.aborted || module.default(panel, job, signal),
           () => fill(panel, problemNotice({ message: "This tab could not be loaded.", hint: "Reload the page." }))),
     };
+  const get = (route) => api.get(route, { signal });
   const onSelect = (key) => setAddress("jobs", name, key);
 
   fill(root, top, below);
@@ -96,7 +98,7 @@ export default function show({ root, segments: [name, selected], signal }) {
   TABS[Object.hasOwn(TABS, selected) ? selected : "graph"][1]().catch(() => {});
   job.refresh = poll(async () => {
     try {
-      const [status, { findings }] = await Promise.all([job.route, `${job.route}/findings`].map((route) => api.get(route, { signal })));
+      const [status, { findings }] = await Promise.all([get(job.route), get(`${job.route}/findings`)]);
       Object.assign(job, { status, findings });
     } catch (problem) {
       if (!(problem instanceof api.Problem)) throw problem;
@@ -107,6 +109,7 @@ export default function show({ root, segments: [name, selected], signal }) {
     patch(top, header(job));
     patch(count, findingsBadge(job.findings));
     below.hidden = false;
-    if (!below.firstChild) fill(below, tabs({ label: "Job", tabs: Object.entries(TABS).map(tab), selected, signal, onSelect }));
+    if (below.firstChild) return;
+    fill(below, tabs({ label: "Job", tabs: Object.entries(TABS).map(tab), selected, signal, onSelect }));
   }, { signal });
 }

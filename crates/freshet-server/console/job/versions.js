@@ -25,17 +25,26 @@ function list(job, versions, shown, onShow) {
   const mayRollBack = job.mayChange() && !["finished", "cancelled"].includes(job.status.state);
   const actions = ({ version, present }) => [
     mayRollBack && !present &&
-      button("Roll back", () => rollBack(job, version), { class: "small", "aria-label": `Roll back to version ${version}` }),
-    button("Show", () => onShow(version), { class: "small", "aria-label": `Show version ${version}`, "aria-pressed": version === shown }),
+      button("Roll back", () => rollBack(job, version),
+        { class: "small", "aria-label": `Roll back to version ${version}` }),
+    button("Show", () => onShow(version),
+      { class: "small", "aria-label": `Show version ${version}`, "aria-pressed": version === shown }),
   ];
   return table({
     label: "Versions",
     rows: versions.toReversed(),
     key: (row) => row.version,
     columns: [
-      { title: "Version", cell: (row) => [row.version, " ", row.present && badge("Present", "ok"), row.error && badge("Never ran", "error")] },
+      {
+        title: "Version",
+        cell: (row) => [row.version, " ", row.present && badge("Present", "ok"), row.error && badge("Never ran", "error")],
+      },
       { title: "Started", cell: (row) => timeAgo(row.started_at) },
-      { title: "Cause", class: "wide", cell: (row) => [format.capital(row.cause), row.error && h("p", { class: "muted" }, prose(row.error))] },
+      {
+        title: "Cause",
+        class: "wide",
+        cell: (row) => [format.capital(row.cause), row.error && h("p", { class: "muted" }, prose(row.error))],
+      },
       { title: "Actions", class: "actions", cell: actions },
     ],
   });
@@ -77,7 +86,8 @@ export default function show(panel, job, signal) {
     data.from && changes(data),
     section(`SQL of version ${data.to}`, null,
       h("pre", { class: "card" }, highlight(data.sql.trim())),
-      Object.keys(data.parameters).length > 0 && facts(Object.entries(data.parameters).map(([name, value]) => [`:${name}`, value]))),
+      Object.keys(data.parameters).length > 0 &&
+        facts(Object.entries(data.parameters).map(([name, value]) => [`:${name}`, value]))),
     h("details", null, h("summary", null, "Plan"), h("pre", { class: "card" }, data.plans.join("\n"))),
   ];
   const { refresh } = live(panel, { signal, load, render });

@@ -24,7 +24,8 @@ function sparkline(values) {
 function health({ name, health }) {
   if (!health) return null;
   const more = health.kinds.length > 1 && ` +${health.kinds.length - 1}`;
-  return h("a", { href: link("jobs", name, "doctor"), title: health.summary }, severityBadge(health.severity, [format.words(health.kinds[0]), more]));
+  return h("a", { href: link("jobs", name, "doctor"), title: health.summary },
+    severityBadge(health.severity, [format.words(health.kinds[0]), more]));
 }
 
 const measure = (title, field, show) =>
@@ -37,8 +38,10 @@ function columns(jobs) {
     { title: "State", cell: (job) => stateBadge(job.state), sortBy: (job) => STATES.indexOf(job.state) },
     { title: "Findings", cell: health, sortBy: (job) => -SEVERITIES.indexOf(job.health?.severity) },
     jobs.some((job) => job.team) && { title: "Team", cell: (job) => job.team ?? format.MISSING, sortBy: (job) => job.team ?? "" },
-    measure("Rows in", "rows_in_per_second", (rate, job) => [sparkline(job.recent_rows_per_second ?? []), h("span", { class: "rate" }, format.rate(rate))]),
-    measure("Load", "busy", (busy) => (busy == null ? format.MISSING : meter(busy, undefined, busy > 0.85 ? "error" : "info"))),
+    measure("Rows in", "rows_in_per_second",
+      (rate, job) => [sparkline(job.recent_rows_per_second ?? []), h("span", { class: "rate" }, format.rate(rate))]),
+    measure("Load", "busy",
+      (busy) => (busy == null ? format.MISSING : meter(busy, undefined, busy > 0.85 ? "error" : "info"))),
     measure("Watermark", "watermark_delay_ms", format.behind),
     jobs.some((job) => job.now?.lag != null) && measure("Lag", "lag", format.compact),
     measure("State size", "state_stored_bytes", format.bytes),
@@ -48,7 +51,8 @@ function columns(jobs) {
 }
 
 async function load(signal) {
-  const [jobs, rates, findings] = await Promise.all(["jobs", "rates", "findings"].map((route) => api.get(route, { signal })));
+  const get = (route) => api.get(route, { signal });
+  const [jobs, rates, findings] = await Promise.all([get("jobs"), get("rates"), get("findings")]);
   const ratesOf = new Map(rates.map((each) => [each.name, each]));
   const healthOf = new Map(findings.map((each) => [each.job, each]));
   return jobs.map((job) => ({ ...job, ...ratesOf.get(job.name), health: healthOf.get(job.name) }));

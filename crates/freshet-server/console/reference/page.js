@@ -13,7 +13,8 @@ const TONES = { get: "info", post: "ok", put: "warning", delete: "error" };
 function body(title, content, schemas) {
   return Object.entries(content ?? {}).map(([media, { schema }]) =>
     h("div", null,
-      h("h3", null, title, " ", h("code", { class: "muted" }, schema && typeName(schema), media !== "application/json" && ` (${media})`)),
+      h("h3", null, title, " ",
+        h("code", { class: "muted" }, schema && typeName(schema), media !== "application/json" && ` (${media})`)),
       schema && parts(schema, schemas)));
 }
 
@@ -51,18 +52,22 @@ export default async function show({ root, signal }) {
   const list = h("div", { class: "stack" });
 
   function draw(text = "") {
-    const matches = ({ method, path, operation }) => `${method} ${path} ${operation.summary}`.toLowerCase().includes(text.toLowerCase());
+    const matches = ({ method, path, operation }) =>
+      `${method} ${path} ${operation.summary}`.toLowerCase().includes(text.toLowerCase());
     const groups = Map.groupBy(routes.filter(matches), ({ path, operation }) => operation.tags?.[0] ?? path.split("/")[1]);
     const group = ([name, routes]) =>
-      section(name === "sql" ? "SQL" : format.words(name), null, h("div", { class: "card operations" }, routes.map((route) => entry(route, openapi.components.schemas))));
-    fill(list, groups.size ? [...groups].sort(([, a], [, b]) => b.length - a.length).map(group) : empty("No route matches"));
+      section(name === "sql" ? "SQL" : format.words(name), null,
+        h("div", { class: "card operations" }, routes.map((route) => entry(route, openapi.components.schemas))));
+    fill(list, groups.size ? [...groups].sort(([, a],
+      [, b]) => b.length - a.length).map(group) : empty("No route matches"));
   }
 
   draw();
   const base = new URL("api/v1", location.href).href;
   fill(root,
     pageHeader("API",
-      ["The console and the command line do everything through ", h("code", null, base), ", with ", h("code", null, "Authorization: Bearer TOKEN"), "."],
+      ["The console and the command line do everything through ", h("code", null, base), ", with ",
+        h("code", null, "Authorization: Bearer TOKEN"), "."],
       searchBox("Find a route", draw), button("Download openapi.json", () => download(openapi))),
     list);
 }

@@ -26,13 +26,15 @@ export function typeName(schema) {
 export function fieldList(fields, schemas) {
   const item = ({ name, schema, required, description: text }) => {
     const line = [
-      h("code", null, h("strong", null, name), " ", h("span", { class: "muted" }, typeName(schema), !required && ", optional")),
+      h("code", null, h("strong", null, name), " ",
+        h("span", { class: "muted" }, typeName(schema), !required && ", optional")),
       " ",
       description(text ?? schema.description ?? schema.oneOf?.find((each) => each.description)?.description),
     ];
     if (!hasParts(schema)) return h("li", null, line);
     const inner = h("div");
-    return h("li", null, h("details", { ontoggle: () => fill(inner, parts(schema, schemas)) }, h("summary", null, line), inner));
+    return h("li", null,
+      h("details", { ontoggle: () => fill(inner, parts(schema, schemas)) }, h("summary", null, line), inner));
   };
   return h("ul", { class: "plain fields" }, fields.map(item));
 }
@@ -49,7 +51,8 @@ function hasParts(schema) {
 export function parts(schema, schemas) {
   if (schema.$ref) {
     const named = schemas[nameOf(schema)] ?? {};
-    return [h("p", { class: "muted" }, description(named.description)), hasParts(named) ? parts(named, schemas) : h("code", null, typeName(named))];
+    return [h("p", { class: "muted" }, description(named.description)),
+      hasParts(named) ? parts(named, schemas) : h("code", null, typeName(named))];
   }
   if (!schema.properties) return within(schema).map((each) => parts(each, schemas));
   const field = ([name, inner]) => ({ name, schema: inner, required: schema.required?.includes(name) });

@@ -45,7 +45,8 @@ export function collection(panel, { signal, route, noun, about, columns, mayChan
 
   function render(rows) {
     names = rows.map((row) => row.name);
-    if (!rows.length) return empty(`No ${route} yet`, mayChange ? `Choose “New ${noun}” to add one.` : "Your role cannot add one.");
+    if (!rows.length) return empty(`No ${route} yet`,
+      mayChange ? `Choose “New ${noun}” to add one.` : "Your role cannot add one.");
     const name = { title: "Name", cell: (row) => h("strong", null, row.name) };
     const last = mayChange && { title: "Actions", class: "actions", cell: buttons };
     return table({ label: route, rows, key: (row) => row.name, columns: [name, ...columns, last] });

@@ -50,7 +50,8 @@ export function dialog({ title, body, confirm, dismiss = confirm ? "Cancel" : "C
     h("form", { onsubmit },
       h("h2", { id }, title),
       h("div", { class: "stack" }, body, outcome),
-      h("footer", null, h("button", { type: "button", class: "button", onclick: () => element.close() }, dismiss), submit)));
+      h("footer", null, h("button", { type: "button", class: "button", onclick: () => element.close() }, dismiss),
+        submit)));
   open();
   return new Promise((resolve) => {
     element.addEventListener("close", async () => {

@@ -38,5 +38,6 @@ export function searchBox(label, onChange, value) {
 
 /** @param {string} label @param {(event: Event) => void} onclick @param {{icon?: string, class?: string}} [attributes] */
 export function button(label, onclick, { icon: name, class: look, ...attributes } = {}) {
-  return h("button", { type: "button", class: ["button", look], key: label, onclick, ...attributes }, name && icon(name), label);
+  return h("button", { type: "button", class: ["button", look], key: label, onclick, ...attributes },
+    name && icon(name), label);
 }

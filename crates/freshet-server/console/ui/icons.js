@@ -24,7 +24,6 @@ const PATHS = {
   ok: `${RING}M5.5 8.2l1.8 1.8l3.2-3.7`,
   play: "M4.5 2.5v11l9-5.5z",
   plus: "M8 3v10M3 8h10",
-  right: "M6 4l4 4l-4 4",
   search: "M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9M10.3 10.3L14 14",
   server: "M2 2.5h12v4.5H2zM2 9h12v4.5H2zM4.5 4.75h.1M4.5 11.25h.1",
   stop: `${RING}M6.25 6.25h3.5v3.5h-3.5z`,

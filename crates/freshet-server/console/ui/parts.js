@@ -43,7 +43,8 @@ export function jobLinks(names) {
   const links = (names) => h("div", { class: "links" }, names.map(jobLink));
   if (!names.length) return format.MISSING;
   const rest = names.slice(FEW);
-  return [links(names.slice(0, FEW)), rest.length > 0 && h("details", null, h("summary", { class: "muted" }, `${rest.length} more`), links(rest))];
+  return [links(names.slice(0, FEW)),
+    rest.length > 0 && h("details", null, h("summary", { class: "muted" }, `${rest.length} more`), links(rest))];
 }
 
 /** "5 min ago", with the time itself on hover. */
@@ -67,5 +68,6 @@ export function copyButton(text, what) {
   const onclick = () => navigator.clipboard.writeText(text).then(() => toast(`Copied ${what}.`));
   // Browsers give the clipboard only to pages on HTTPS or localhost.
   return navigator.clipboard &&
-    h("button", { type: "button", class: "button quiet small", "aria-label": `Copy ${what}`, title: "Copy", onclick }, icon("copy"));
+    h("button", { type: "button", class: "button quiet small", "aria-label": `Copy ${what}`, title: "Copy", onclick },
+      icon("copy"));
 }

@@ -13,7 +13,8 @@ function operatorReport({ name, fate, bytes, notes, columns }) {
   const column = ({ name, fate, effect }) =>
     h("li", null, fateBadge(fate), h("span", null, effect ? prose(effect) : h("code", null, name)));
   return h("li", null,
-    h("div", { class: "row" }, fateBadge(fate), h("strong", null, prose(name)), bytes > 0 && h("span", { class: "muted" }, format.bytes(bytes))),
+    h("div", { class: "row" }, fateBadge(fate), h("strong", null, prose(name)),
+      bytes > 0 && h("span", { class: "muted" }, format.bytes(bytes))),
     notes.map((note) => h("p", { class: "muted" }, prose(note))),
     columns.length > 0 && h("ul", null, columns.map(column)));
 }

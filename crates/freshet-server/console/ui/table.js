@@ -40,7 +40,8 @@ function heading(column, order, onOrder) {
  */
 export function table({ label, columns, rows, key, order, onOrder }) {
   const shown = columns.filter(Boolean);
-  const line = (row) => h("tr", { key: key?.(row) }, shown.map((column) => h("td", { class: column.class }, column.cell(row))));
+  const line = (row) => h("tr", { key: key?.(row) },
+    shown.map((column) => h("td", { class: column.class }, column.cell(row))));
   return h("div", { class: "table", key: label },
     h("table", { "aria-label": label },
       h("thead", null, h("tr", null, shown.map((column) => heading(column, order, onOrder)))),

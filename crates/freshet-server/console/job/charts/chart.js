@@ -55,7 +55,8 @@ export function chart({ title, points, lines, unit, top }, { from, to, cursor, m
     const under = (stretch) => `${draw(stretch)}V${SIZE}H${x(stretch[0].ms)}z`;
     const all = stretches(points, field);
     return svg("g", { class: `series-${i + 1}` },
-      i === 0 && svg("path", { class: "area", d: all.map(under).join("") }), svg("path", { class: "line", d: all.map(draw).join("") }));
+      i === 0 && svg("path", { class: "area", d: all.map(under).join("") }),
+      svg("path", { class: "line", d: all.map(draw).join("") }));
   };
   const upright = (ms, look) => svg("path", { class: look, d: `M${x(ms)} 0V${SIZE}` });
   const onpointermove = (event) => {
@@ -70,18 +71,21 @@ export function chart({ title, points, lines, unit, top }, { from, to, cursor, m
   };
   const release = () => onCursor(undefined);
   const entry = ([name, field], i) =>
-    h("li", { class: `series-${i + 1}` }, h("span", { class: "stroke" }), h("span", { class: "muted" }, name), h("strong", null, unit(current[field])));
+    h("li", { class: `series-${i + 1}` }, h("span", { class: "stroke" }), h("span", { class: "muted" }, name),
+      h("strong", null, unit(current[field])));
 
   return h("figure", { class: "card chart", key: title, tabindex: 0, "aria-label": title, onkeydown, onblur: release },
     h("figcaption", { class: "row" },
       h("h2", null, title),
       h("span", { class: "muted small spacer" }, cursor !== undefined && format.clock(current.ms)),
       h("ul", { class: "plain legend small" }, Object.entries(lines).map(entry))),
-    h("div", { class: "scale muted small", "aria-hidden": true }, [top, top / 2, 0].map((value) => h("span", null, unit(value)))),
+    h("div", { class: "scale muted small", "aria-hidden": true },
+      [top, top / 2, 0].map((value) => h("span", null, unit(value)))),
     svg("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", "aria-hidden": true, onpointermove, onpointerleave: release },
       svg("path", { class: "grid", d: [0, SIZE / 2, SIZE].map((y) => `M0 ${y}H${SIZE}`).join("") }),
       marks.map((ms) => upright(ms, "mark")),
       Object.values(lines).map(line),
       cursor !== undefined && upright(current.ms, "cursor")),
-    h("div", { class: "times muted small", "aria-hidden": true }, [from, (from + to) / 2, to].map((ms) => h("span", null, format.clock(ms)))));
+    h("div", { class: "times muted small", "aria-hidden": true },
+      [from, (from + to) / 2, to].map((ms) => h("span", null, format.clock(ms)))));
 }

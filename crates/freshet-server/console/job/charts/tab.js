@@ -17,8 +17,16 @@ function charts(points, checkpoints, ofOperator) {
   const own = [
     { title: "Rows", unit: format.rate, lines: { In: "rows_in_per_second", Out: "rows_out_per_second" } },
     { title: "Load", unit: format.percent, top: 1, lines: { Busy: "busy", ...(!ofOperator && { Blocked: "blocked" }) } },
-    { title: "State", unit: format.bytes, lines: { "In memory": "state_memory_bytes", Checkpointed: "state_stored_bytes" } },
-    { title: "Dropped rows", unit: format.rate, lines: { Late: "late_rows_per_second", ...(!ofOperator && { Bad: "bad_records_per_second" }) } },
+    {
+      title: "State",
+      unit: format.bytes,
+      lines: { "In memory": "state_memory_bytes", Checkpointed: "state_stored_bytes" },
+    },
+    {
+      title: "Dropped rows",
+      unit: format.rate,
+      lines: { Late: "late_rows_per_second", ...(!ofOperator && { Bad: "bad_records_per_second" }) },
+    },
   ];
   const jobWide = [
     { title: "Watermark delay", unit: format.duration, lines: { Greatest: "watermark_delay_ms" } },
@@ -44,13 +52,15 @@ export default function show(panel, job, signal) {
 
   function render(series) {
     const points = timed(series.points);
-    if (points.length < 2) return empty("Nothing to chart yet", "The job has not run in this stretch of time, or has only just started.");
+    if (points.length < 2) return empty("Nothing to chart yet",
+      "The job has not run in this stretch of time, or has only just started.");
     const [from, to] = [points[0].ms, points.at(-1).ms];
     const within = (list) => timed(list).filter(({ ms }) => ms >= from && ms <= to);
     const marks = within(series.restarts).map(({ ms }) => ms);
     return [
       h("div", { class: "charts" },
-        charts(points, within(series.checkpoints), choice.operator).map((each) => chart(each, { from, to, cursor, marks, onCursor }))),
+        charts(points, within(series.checkpoints), choice.operator)
+          .map((each) => chart(each, { from, to, cursor, marks, onCursor }))),
       marks.length > 0 && h("p", { class: "muted small" }, "A dashed red line marks a restart."),
     ];
   }
@@ -68,7 +78,8 @@ export default function show(panel, job, signal) {
     patch(controls,
       select({ name: "minutes", "aria-label": "Time", onchange }, RANGES, choice.minutes),
       select({ name: "operator", "aria-label": "Operator", onchange },
-        [["", "The whole job"], ...operators.map(({ id, number, kind, table }) => [id, `#${number} ${kind} ${table ?? ""}`])],
+        [["", "The whole job"],
+          ...operators.map(({ id, number, kind, table }) => [id, `#${number} ${kind} ${table ?? ""}`])],
         choice.operator));
   showControls([]);
   // If this fails, so does the series, which says why.

@@ -16,7 +16,8 @@ export function legend() {
   const entry = ({ word, tone, meaning }) =>
     h("li", null, h("span", { class: ["swatch", tone] }), word, h("span", { class: "muted" }, meaning));
   return h("ul", { class: "plain legend small", "aria-label": "Legend" },
-    entry({ word: "Light" }), ["Busy", "Saturated", "Blocked"].map((word) => entry(LOADS.find((load) => load.word === word))));
+    entry({ word: "Light" }),
+    ["Busy", "Saturated", "Blocked"].map((word) => entry(LOADS.find((load) => load.word === word))));
 }
 
 function measures({ watermark_delay_ms, state, lag }) {
@@ -32,7 +33,13 @@ function box(operator, { chain, corner, running, flagged, selected, onSelect }) 
   return h("button", {
     key: operator.id,
     class: ["operator", load?.tone],
-    style: { left: `${corner.x}px`, top: `${corner.y}px`, width: `${BOX.width}px`, height: `${BOX.height}px`, "--busy": format.percent(operator.busy) },
+    style: {
+      left: `${corner.x}px`,
+      top: `${corner.y}px`,
+      width: `${BOX.width}px`,
+      height: `${BOX.height}px`,
+      "--busy": format.percent(operator.busy),
+    },
     "aria-pressed": selected,
     onclick: (event) => {
       onSelect(selected ? null : operator.id);

@@ -40,7 +40,8 @@ function measures(operator, chain, inputs) {
 function tasks(chain) {
   const task = ({ worker, busy, rows_per_second, ended }) =>
     h("li", { class: "row" },
-      h("span", { class: "mono clip spacer muted" }, worker), ended ? "Ended" : [format.rate(rows_per_second), meter(busy)]);
+      h("span", { class: "mono clip spacer muted" }, worker),
+      ended ? "Ended" : [format.rate(rows_per_second), meter(busy)]);
   return chain.tasks.length > 0 &&
     h("div", null,
       h("h3", null, `${format.plural(chain.tasks.length, "task")} of chain ${chain.number}`),
@@ -51,7 +52,8 @@ function tasks(chain) {
 export function operatorDetails(job, graph, operator) {
   const chain = graph.chains.find((chain) => chain.number === operator.chain);
   const finding = ({ severity, summary }) =>
-    notice(severityTone(severity), h("p", null, prose(summary), " ", h("a", { href: link("jobs", job.name, "doctor") }, "See why")));
+    notice(severityTone(severity),
+      h("p", null, prose(summary), " ", h("a", { href: link("jobs", job.name, "doctor") }, "See why")));
   return h("aside", { class: "card stack inspector", "aria-label": "Operator" },
     h("div", null,
       h("div", { class: "row" },

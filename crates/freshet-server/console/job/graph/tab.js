@@ -28,7 +28,8 @@ function totals({ status }, { operators, edges, running }) {
     ["Rows out", rate(without("from"), "rows_in_per_second")],
     ["Rows read", h("span", { title: format.count(status.rows_read) }, format.compact(status.rows_read))],
     lags.length > 0 && ["Lag", format.compact(sum(lags, Number))],
-    slowest && ["Watermark", [format.behind(slowest.watermark_delay_ms), " ", h("span", { class: "muted" }, slowest.table)]],
+    slowest && ["Watermark",
+      [format.behind(slowest.watermark_delay_ms), " ", h("span", { class: "muted" }, slowest.table)]],
     ["Checkpointed state", format.bytes(sum(operators, (operator) => operator.state?.stored_bytes ?? 0))],
     ["Last checkpoint", format.count(status.last_checkpoint)],
   ], "stats");
@@ -66,7 +67,8 @@ export default function show(panel, job, signal) {
     const room = panel.clientWidth - MARGINS;
     // At first the busiest is chosen, if there is room for its details beside the graph.
     if (selected === undefined) {
-      selected = layout.width + DETAILS_WIDTH <= room ? graph.operators.reduce((a, b) => (b.busy > a.busy ? b : a)).id : null;
+      const busiest = graph.operators.reduce((a, b) => (b.busy > a.busy ? b : a));
+      selected = layout.width + DETAILS_WIDTH <= room ? busiest.id : null;
     }
     const operator = graph.operators.find(({ id }) => id === selected);
     const scale = chosenScale ?? Math.min(1, Math.max(LEAST_FITTED_SCALE, room / layout.width));

@@ -37,7 +37,8 @@ export function flameGraph(root) {
   let active = root;
   let sought = "";
 
-  const describe = (frame) => `${(100 * frame.samples / root.samples).toFixed(1)}% (${format.plural(frame.samples, "sample")}) ${frame.name}`;
+  const describe = (frame) =>
+    `${(100 * frame.samples / root.samples).toFixed(1)}% (${format.plural(frame.samples, "sample")}) ${frame.name}`;
   const isShown = (frame) => frame.samples >= zoomed.samples * LEAST_SHARE;
 
   function visible() {

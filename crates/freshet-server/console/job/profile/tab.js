@@ -14,7 +14,8 @@ import { callTree, hottest, total } from "./tree.js";
 const profiles = new WeakMap();
 
 function result({ stacks, samples, frequency, duration_ms }) {
-  if (!samples) return empty("The job was idle", "It used too little CPU time to be sampled. Record for longer, or while rows are flowing.");
+  if (!samples) return empty("The job was idle",
+    "It used too little CPU time to be sampled. Record for longer, or while rows are flowing.");
   const flame = flameGraph(callTree(stacks));
   const matched = h("span", { class: "muted", role: "status" });
   const onSearch = (value) => {
@@ -66,5 +67,6 @@ export default function show(panel, job, signal) {
 
   fill(panel, h("div", { class: "row" }, start, length), outcome);
   if (profiles.has(job)) draw(profiles.get(job));
-  else fill(outcome, empty("See where the job spends its CPU time", "Recording samples the call stacks of the job's tasks on all its workers, while it runs on."));
+  else fill(outcome, empty("See where the job spends its CPU time",
+    "Recording samples the call stacks of the job's tasks on all its workers, while it runs on."));
 }
