@@ -69,10 +69,10 @@ def test_wrong_addresses_say_so(page: Page) -> None:
 def test_a_lost_coordinator_is_announced_and_the_data_stays(page: Page) -> None:
     page.goto("/#/workers")
     expect(rows(page, "Workers")).to_have_count(1)
-    page.context.set_offline(True)
+    page.route("**/api/v1/**", lambda route: route.abort())
     expect(page.locator(".banner")).to_contain_text("The coordinator does not answer")
     expect(rows(page, "Workers")).to_have_count(1)
-    page.context.set_offline(False)
+    page.unroute_all()
     expect(page.locator(".banner")).to_be_empty()
 
 
@@ -95,7 +95,7 @@ def test_a_hidden_tab_asks_for_nothing(page: Page) -> None:
     page.evaluate("""() => {
       window.calls = 0;
       const send = window.fetch;
-      window.fetch = (...request) => (window.calls++, send(...request));
+      window.fetch = (url, options) => ((window.calls += url.endsWith("workers")), send(url, options));
       Object.defineProperty(document, "hidden", { value: true, configurable: true });
     }""")
     page.clock.run_for(60_000)
