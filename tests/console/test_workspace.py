@@ -73,6 +73,12 @@ def test_cells_follow_those_above_and_take_parameters(page: Page) -> None:
     expect(editor(page, 1)).to_have_value(re.compile("^SELECT nonsense"))
 
 
+def test_a_broken_definition_above_is_not_passed_over(page: Page) -> None:
+    new_notebook(page, "SET 'table.exec.state.ttl' = 'soon'", "SELECT 1")
+    editor(page, 2).press("Control+Enter")
+    expect(cell(page, 2).get_by_role("alert")).to_contain_text("Cell 1 has a mistake")
+
+
 def test_a_preview_ends_when_the_page_is_left(page: Page, cluster: Cluster) -> None:
     new_notebook(page, ORDERS)
     button(page, "Preview").click()
@@ -178,6 +184,8 @@ def test_a_password_is_not_saved_and_stars_are_not_run(page: Page, cluster: Clus
     page.get_by_label("Parameter word").fill("hunter3")
     expect(page.get_by_text("Passwords are not saved, so cell 1 and parameter :word")).to_be_visible()
     expect(editor(page, 1)).to_have_value(re.compile("hunter2"))
+    wait_until_saved(page)
+    editor(page, 2).fill("SELECT :word")
     wait_until_saved(page)
     assert not [file for file in cluster.storage.glob("documents/*/*/*") if b"hunter" in file.read_bytes()]
 

@@ -15,6 +15,7 @@ import { saving } from "./saving.js";
 const CHECK_PAUSE_MS = 350;
 
 const isDefinition = ({ kind }) => kind === "definition";
+const mayBeDefinition = ({ kind, text }) => kind === "mistake" && !/^(\(|(select|with|values|insert|execute|explain|show|desc|describe)\b)/i.test(text);
 const terminated = ({ text }) => `${text};`;
 
 export class Notebook {
@@ -37,7 +38,11 @@ export class Notebook {
     this.job = stored.job;
     this.#parameters = new Map(Object.entries(stored.parameters ?? {}));
     const title = h("input", { class: "title", "aria-label": "Title", value: stored.title, maxlength: 200, readonly: !may("developer"), oninput: this.edited });
-    const content = () => ({ title: title.value.toWellFormed(), cells: this.#cells.map((cell) => cell.text()), parameters: Object.fromEntries(this.#parameters) });
+    const content = () => {
+      const cells = this.#cells.map((cell) => cell.text());
+      const used = [...this.#parameters].filter(([name]) => cells.some((sql) => sql.includes(`:${name}`)));
+      return { title: title.value.toWellFormed(), cells, parameters: Object.fromEntries(used) };
+    };
     this.#saving = saving(stored, content, signal);
     this.#cells = (stored.cells.length > 0 ? stored.cells : [""]).map((text) => cell(this, text));
     this.elements = [
@@ -118,13 +123,15 @@ export class Notebook {
   /** Checks the cells down to `last`. Only one whose SQL, context or parameters have changed asks the server. */
   async checkDownTo(last) {
     const above = [];
-    for (const cell of [...this.#cells]) {
+    let broken;
+    for (const [i, cell] of [...this.#cells].entries()) {
       const script = { sql: cell.text(), context: above.map(terminated), parameters: this.#valuesFor() };
       const own = await cell.check(script, this.#catalogVersion).catch((error) => {
         if (error instanceof api.Problem && error.kind !== "unavailable") cell.fail(error);
         throw error;
       });
-      if (cell === last) return { above, own, sql: script.sql };
+      if (cell === last) return { above, own, broken, sql: script.sql };
+      if (own.some(mayBeDefinition)) broken ??= i + 1;
       above.push(...own.filter(isDefinition));
     }
   }
@@ -140,7 +147,9 @@ export class Notebook {
 
   /** A cell, with the definitions above it as its context. For the shared catalog, only `SET` and `USE` are. */
   async scriptOf(cell, { shared } = {}) {
-    const { above, own, sql } = await this.checkDownTo(cell);
+    const { above, own, broken, sql } = await this.checkDownTo(cell);
+    // Without that statement, a name could mean a shared table of the same name, and a setting would be missing.
+    if (broken) throw new api.Problem({ kind: "invalid", message: `cell ${broken} has a mistake in what may be a definition or a setting`, hint: "mend or delete it first" });
     const context = shared ? above.filter(({ text }) => /^(set|reset|use)\b/i.test(text)) : above;
     return { sql, context: context.map(terminated), parameters: this.#valuesFor([...context, ...own]) };
   }

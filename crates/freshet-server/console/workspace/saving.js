@@ -17,16 +17,23 @@ export function saving({ id, revision }, content, signal) {
   const notices = h("div", { class: "stack" });
   let [dirty, busy, conflicted, given] = [false, undefined, false, false];
   let timer;
+  /** Values of parameters that the server has taken for passwords. It cannot tell once their SQL is edited away. */
+  const passwords = new Set();
+  let notes = [];
 
   async function store() {
     dirty = false;
     try {
       const edit = { ...content(), revision };
+      const values = Object.entries(edit.parameters);
+      edit.parameters = Object.fromEntries(values.map(([name, value]) => [name, passwords.has(value) ? "******" : value]));
       const saved = await (id ? api.put(api.path`notebooks/${id}`, edit) : api.post("notebooks", edit));
       ({ id, revision } = saved);
       if (!signal.aborted) setAddress("workspace", id);
       status.textContent = dirty ? "Saving…" : "Saved";
-      patch(notices, saved.notes.map((note) => notice("warning", prose(capital(note)), ".")));
+      for (const [name, value] of values) if (saved.parameters[name] !== value) passwords.add(value);
+      if (saved.notes.length > 0 || !values.some(([, value]) => passwords.has(value))) ({ notes } = saved);
+      patch(notices, notes.map((note) => notice("warning", prose(capital(note)), ".")));
     } catch (error) {
       if (!(error instanceof api.Problem)) throw error;
       [dirty, conflicted, status.textContent] = [true, [404, 409].includes(error.status), "Not saved"];
