@@ -1,6 +1,7 @@
 //! Tests of the real `freshet` binary. They are one program, so that it is linked once.
 
 mod bad_days;
+mod access;
 mod bad_records;
 mod chaos;
 mod cli;

@@ -1,6 +1,7 @@
 //! Sketches, user functions and tuned plans, through the binary. Each is compared with a plain twin.
 
 mod cluster;
+mod profile;
 mod sketches;
 mod tuning;
 mod wasm;

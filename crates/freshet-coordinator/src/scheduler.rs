@@ -72,6 +72,7 @@ struct Bid {
     intact: bool,
     least: usize,
     most: usize,
+    /// Whether it stays exactly where it is.
     pinned: bool,
 }
 
@@ -80,16 +81,19 @@ pub fn allocate(workers: &BTreeMap<WorkerId, Offer>, quotas: &Quotas, claims: &[
     let (ids, offers): (Vec<WorkerId>, Vec<&Offer>) = workers.iter().map(|(&id, offer)| (id, offer)).unzip();
     let suited = |claim: &Claim| (0..ids.len()).filter(|&worker| claim.needs.suits(offers[worker])).collect();
     let suited: Vec<Vec<usize>> = claims.iter().map(suited).collect();
+    let mut for_pinned = quotas.clone();
     let bid = |(Claim { needs, held }, suited): (&Claim, &Vec<usize>)| {
         let kept: Vec<_> =
             held.iter().filter_map(|id| ids.binary_search(id).ok()).filter(|worker| suited.contains(worker)).collect();
         let intact = !held.is_empty() && kept.len() == held.len();
+        let is_settled = needs.demand == Demand::Elastic || needs.demand.least() as usize == held.len();
+        let pinned = needs.batch && intact && is_settled && spend(&mut for_pinned, &needs.team, held.len());
         let (least, most) = match needs.demand {
-            Demand::Elastic if needs.batch && intact => (held.len(), held.len()),
+            _ if pinned => (held.len(), held.len()),
             Demand::Elastic => (1, MAX_PARALLELISM as usize),
             fixed => (fixed.least() as usize, fixed.least() as usize),
         };
-        Bid { kept, intact, least, most, pinned: needs.batch && intact && least == held.len() }
+        Bid { kept, intact, least, most, pinned }
     };
     let bids: Vec<_> = claims.iter().zip(&suited).map(bid).collect();
     let mut board = Board::new(offers.iter().map(|offer| offer.slots).collect(), &suited);
@@ -112,20 +116,15 @@ fn sizes(mut board: Board<'_>, quotas: &Quotas, claims: &[Claim], bids: &[Bid]) 
     let mut allowed = quotas.clone();
     let mut sizes = vec![0; claims.len()];
     let mut resize = |sizes: &mut [usize], job: usize, size: usize| {
-        let (more, allowed) = ((size - sizes[job]) as u32, allowed.get_mut(&claims[job].needs.team));
-        if allowed.as_ref().is_some_and(|allowed| more > **allowed) {
-            return false;
-        }
+        let more = size - sizes[job];
         if bids[job].pinned && more > 0 {
             bids[job].kept.iter().for_each(|&worker| board.take(job, worker));
         }
-        while board.size(job) < size {
-            if !board.grow(job, |other| !bids[other].pinned) {
-                board.shrink(job, sizes[job]);
-                return false;
-            }
+        while board.size(job) < size && board.grow(job, |other| !bids[other].pinned) {}
+        if board.size(job) < size || !spend(&mut allowed, &claims[job].needs.team, more) {
+            board.shrink(job, sizes[job]);
+            return false;
         }
-        allowed.into_iter().for_each(|allowed| *allowed -= more);
         sizes[job] = size;
         true
     };
@@ -145,6 +144,11 @@ fn sizes(mut board: Board<'_>, quotas: &Quotas, claims: &[Claim], bids: &[Bid]) 
         });
     }
     sizes
+}
+
+/// Takes `slots` from what is left of the team's quota, if that is enough.
+fn spend(left: &mut Quotas, team: &str, slots: usize) -> bool {
+    left.get_mut(team).is_none_or(|left| left.checked_sub(slots as u32).map(|rest| *left = rest).is_some())
 }
 
 /// Why a job has too few slots. `teammates` is how many the other jobs of its team hold.
