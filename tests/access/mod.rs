@@ -75,8 +75,7 @@ struct Reply {
 
 fn request(address: &str, method: &str, path: &str) -> RequestBuilder {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        #[expect(deprecated, reason = "it is the provider that the binary has")]
-        drop(rustls::crypto::ring::default_provider().install_default());
+        crate::support::install_cryptography();
         reqwest::Client::builder().no_proxy().build().unwrap()
     });
     CLIENT.request(Method::from_bytes(method.as_bytes()).unwrap(), format!("http://{address}{path}"))

@@ -17,7 +17,7 @@ const ROUTES: &str = "
     admin      GET audit
     viewer     GET catalog
     developer  POST catalog/statements
-    viewer     POST check
+    developer  POST check
     viewer     GET connectors
     viewer     GET findings
     viewer     GET jobs
@@ -68,7 +68,8 @@ const ROUTES: &str = "
     admin      DELETE webhooks/{name}
     admin      POST webhooks/{name}/test
     viewer     GET whoami
-    viewer     POST words
+    viewer     GET words
+    developer  POST words
     viewer     GET workers";
 
 /// The other routes that are not `GET` must be in the audit log.
@@ -135,6 +136,10 @@ fn every_route_lets_in_exactly_the_roles_that_it_should() {
             assert!(is_right, "{} as {role}: {} {}", route.action(), reply.status, reply.body);
         }
     }
+
+    let scrape = |token: &str| send(request(&rig.client.coordinators, "GET", "/metrics").bearer_auth(token)).status;
+    assert_eq!(["", "wrong", &revoked, &expired].map(scrape), [401; 4]);
+    assert_eq!(users.each_ref().map(|user| scrape(&user.token)), [200; 3]);
 
     let entries = rig.client.json(&["audit", "--who", "viewer", "--outcome", "refused", "--limit", "1000"]).unwrap();
     let recorded: Vec<_> = entries.as_array().unwrap().iter().rev().map(|entry| entry["action"].clone()).collect();

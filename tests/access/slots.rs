@@ -41,6 +41,23 @@ fn a_team_never_holds_more_than_its_quota() {
 }
 
 #[test]
+fn previews_take_no_slots_and_keep_to_the_quota() {
+    let rig = Rig::start(1, &[1]);
+    let (red, none) = (User::with_team(&rig, "red", "1"), User::with_team(&rig, "none", "0"));
+    let preview = |user: &User, script: &str| Process::with_input(&mut user.command(&["preview", "-"]), script);
+    assert_refused(preview(&none, "SELECT 7").finish(), "has a quota of 0");
+    red.submit("job", ENDLESS, &[]).succeeded();
+    rig.wait_for_checkpoint("job", 1);
+    let first = preview(&red, &ENDLESS.replace("'20'", "'1'"));
+    wait_until("the first preview has rows", || first.stdout().contains("+I"));
+    let second = preview(&red, "SELECT 7");
+    wait_until("the second waits", || rig.coordinators[0].stderr().contains("hold 1 of its quota of 1"));
+    drop(first);
+    assert_eq!(second.finish().succeeded().table(), ["7"]);
+    assert_eq!(rig.client.run(&["logs", "job"]).stdout.matches("starting from").count(), 1);
+}
+
+#[test]
 fn a_job_runs_only_on_workers_that_have_its_labels() {
     let rig = Rig::start(1, &[1]);
     let script = format!("SET 'freshet.worker-labels' = 'disk=ssd'; {ENDLESS}");

@@ -13,8 +13,7 @@ fn a_token_is_shown_once_is_known_to_a_standby_and_outlives_its_leader() {
     let rig = Rig::start(2, &[]);
     let (ann, bob) = (User::with_team(&rig, "ann", "3"), User::new(&rig, "bob_at@home", "viewer", &[]));
     let standby = rig.client.coordinators.split_once(',').unwrap().1;
-    let at_standby =
-        |user: &User| send(request(standby, "GET", "/api/v1/openapi.json").bearer_auth(&user.token)).status;
+    let at_standby = |user: &User| send(request(standby, "GET", "/metrics").bearer_auth(&user.token)).status;
     assert_eq!([at_standby(&ann), at_standby(&bob)], [200, 200]);
     assert_refused(rig.client.run(&["token", "revoke", &bob.token]), "by its name");
     rig.client.run(&["token", "revoke", "bob_at@home"]).succeeded();

@@ -93,6 +93,11 @@ fn a_cluster_runs_over_tls_and_clients_check_its_certificate() {
     let trusting = ["--tls-name", "freshet", "--tls-ca", certificate.to_str().unwrap(), "--parallelism", "2"];
     let script = "SELECT n, COUNT(*) FROM (VALUES 1, 2, 3, 4, 1) AS t (n) GROUP BY n;";
     assert_eq!(client.submit("job", script, &trusting).succeeded().table(), ["1\t2", "2\t1", "3\t1", "4\t1"]);
+    let (host, port) = client.coordinators.split_once(':').unwrap();
+    let mut curl = Command::new("curl");
+    curl.args(["--silent", "--noproxy", "*", "--http1.1", "--resolve", &format!("freshet:{port}:{host}"), "--cacert"]);
+    curl.arg(&certificate).arg(format!("https://freshet:{port}/readyz"));
+    assert_eq!(Process::spawn(&mut curl).finish().succeeded().stdout, "leader\n");
     let doubting = ["jobs", "--tls-name", "freshet", "--tls-ca", other.to_str().unwrap()];
     let refused =
         [&doubting[..], &["jobs"]].map(|arguments| Process::spawn(&mut client.command(arguments))).map(Process::finish);

@@ -16,8 +16,7 @@ const CHECKPOINTS: &str = "SET 'execution.checkpointing.interval' = '200 ms';";
 
 /// The status and the body, or `None` if nothing listens.
 fn get(url: &str, token: &str, query: &[(&str, &str)]) -> Option<(u16, String)> {
-    #[expect(deprecated, reason = "it is the provider that the binary uses")]
-    drop(rustls::crypto::ring::default_provider().install_default());
+    crate::support::install_cryptography();
     let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().unwrap();
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let answer = client.get(url).bearer_auth(token).query(query).send().await.ok()?;

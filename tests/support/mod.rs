@@ -111,3 +111,9 @@ pub fn copy_folder(from: &Path, to: &Path) {
         fs::copy(file, target).unwrap();
     }
 }
+
+/// An HTTP client cannot be built before this.
+#[expect(deprecated, reason = "it is the provider that the binary has")]
+pub fn install_cryptography() {
+    drop(rustls::crypto::ring::default_provider().install_default());
+}
