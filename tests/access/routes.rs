@@ -110,6 +110,7 @@ fn routes(rig: &Rig) -> Vec<Route> {
             routes.push(Route { role, ..route });
         }
     }
+    assert!(expected.is_empty(), "no longer served: {expected:?}");
     routes
 }
 

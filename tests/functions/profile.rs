@@ -34,7 +34,7 @@ fn profiles_show_the_job_that_is_asked_for_and_never_disturb_it() {
     submit("digests", "INSERT INTO nowhere SELECT k, SHA256(pad) FROM events;");
 
     let profile = |job: &str| rig.client.run(&["profile", job, "--duration", "200ms"]).succeeded();
-    let (mut missing, mut rounds) = (BTreeSet::from(["freshet_wasm", "rocksdb::", "freshet_operators"]), 0);
+    let (mut missing, mut rounds) = (BTreeSet::from(["freshet_wasm", "rocksdb::", "chain 2;", "state-writer;"]), 0);
     wait_until("every part of the job has been sampled", || {
         let taken = profile("sums");
         assert!(!taken.stderr.contains("Left out") && !taken.stdout.contains("sha2"), "{taken:?}");

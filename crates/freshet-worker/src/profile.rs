@@ -59,7 +59,7 @@ fn stacks(job: &str, report: &UnresolvedReport) -> Vec<SampledStack> {
     for (sample, &count) in &report.data {
         let thread = String::from_utf8_lossy(&sample.thread_name[..sample.thread_name_length]);
         let mut stack = match freshet_log::owner_of_thread(&thread) {
-            Some((owner, kind)) if owner.as_deref() == Some(job) => vec![without_index(kind).into()],
+            Some((owner, kind)) if owner.as_deref() == Some(job) => vec![root(kind)],
             Some(_) => continue,
             None => vec![SHARED.into(), thread.as_ref().into()],
         };
@@ -87,9 +87,10 @@ fn stacks(job: &str, report: &UnresolvedReport) -> Vec<SampledStack> {
     stacks.into_iter().map(stack).collect()
 }
 
-/// The tasks of a chain, `task-CHAIN-INDEX`, are merged.
-fn without_index(kind: &str) -> &str {
-    kind.rsplit_once('-').filter(|(chain, _)| chain.starts_with("task-")).map_or(kind, |(chain, _)| chain)
+/// The threads `task-CHAIN-INDEX` of a chain are merged, under the number that `EXPLAIN` gives it.
+fn root(kind: &str) -> Arc<str> {
+    let chain = kind.strip_prefix("task-").and_then(|task| task.split('-').next()?.parse::<usize>().ok());
+    chain.map_or(kind.into(), |chain| format!("chain {}", chain + 1).into())
 }
 
 /// The function at this address, and then any that were inlined there.
