@@ -26,6 +26,8 @@ fn it_says_who_did_what_and_how_it_came_out_but_no_secret() {
     assert_refused(eve.run(&["cancel", "orders"]), "needs the role developer");
     assert_refused(rig.client.run(&["token", "revoke", TOKEN]), "no token");
     assert_eq!(send(api(&rig, "POST", "jobs/a%0Ab/stop")).status, 401);
+    let unnamed = json!(["hidden", "admin", null, null]);
+    assert_eq!(send(api(&rig, "POST", "tokens").bearer_auth(TOKEN).json(&unnamed)).status, 400);
 
     let all = entries(&rig, &["--since", "1h"]);
     let line = |entry: &Value| json!(["id", "who", "action", "target", "outcome", "detail"].map(|field| &entry[field]));
@@ -38,6 +40,7 @@ fn it_says_who_did_what_and_how_it_came_out_but_no_secret() {
         [6, "eve", "POST jobs/{name}/cancel", "orders", "refused", null],
         [7, "cluster", "DELETE tokens/{name}", "******", "failed", null],
         [8, null, "POST jobs/{name}/stop", "a\nb", "refused", null],
+        [9, "cluster", "POST tokens", null, "failed", null],
     ]);
     assert_eq!(Value::from_iter(all.iter().map(line)), expected);
     assert!(all[3]["team"] == "ann" && all[3]["address"].as_str().unwrap().starts_with("127."), "{}", all[3]);

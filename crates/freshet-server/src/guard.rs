@@ -93,7 +93,7 @@ impl Server {
                 Ok(body) => body,
                 Err(rejection) => return Ok(rejection.into_response()),
             };
-            attempt.read(&body);
+            attempt.read(&body)?;
             // The token may have been revoked while the body was on its way.
             self.identify(&head.headers).await?;
             admit(&mut head, &caller, needed)?;

@@ -6,6 +6,7 @@ use axum::extract::{FromRequestParts, MatchedPath, RawPathParams};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use freshet_api::{AuditEntry, AuditOutcome, Caller, Role};
+use freshet_data::{Error, Result};
 use freshet_plan::secret;
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +77,11 @@ impl Attempt {
         self.entry.target.as_deref().filter(|_| self.entry.action.contains(" jobs/{"))
     }
 
-    pub fn read(&mut self, body: &[u8]) {
+    pub fn read(&mut self, body: &[u8]) -> Result<()> {
+        // A handler would take its values as its fields, in order, and the entry would lack them.
+        if body.trim_ascii_start().starts_with(b"[") {
+            return Err(Error::invalid("the request is a JSON array, and must be an object"));
+        }
         let mut asked: Asked = serde_json::from_slice(body).unwrap_or_default();
         asked.from = asked.from.map(|url| secret::shown("url", &url));
         let fields = serde_json::to_value(&asked).expect("plain data");
@@ -85,6 +90,7 @@ impl Attempt {
         self.entry.detail = (!set.is_empty()).then(|| set.join(" "));
         self.entry.target = self.entry.target.take().or(asked.name);
         self.dry_run = asked.dry_run;
+        Ok(())
     }
 
     /// Returns once the entry is durable, or has waited long enough.
