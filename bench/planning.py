@@ -28,13 +28,16 @@ def source(name: str, columns: str = "x BIGINT, y BIGINT, s STRING") -> str:
     return f"CREATE TABLE {name} ({columns}) WITH ('connector' = 'datagen', 'number-of-rows' = '10');"
 
 
+def sink(columns: str = "x BIGINT, y BIGINT") -> str:
+    return f"CREATE TABLE o ({columns}) WITH ('connector' = 'blackhole');"
+
+
 def wide(count: int) -> str:
     return source("w", each(count, "c# INT"))
 
 
 def inserts(count: int, query: str) -> str:
-    sink = "CREATE TABLE o (x BIGINT, y BIGINT) WITH ('connector' = 'blackhole');"
-    return f"{sink} EXECUTE STATEMENT SET BEGIN {each(count, f'INSERT INTO o {query};', ' ')} END"
+    return f"{sink()} EXECUTE STATEMENT SET BEGIN {each(count, f'INSERT INTO o {query};', ' ')} END"
 
 
 def views(count: int, body: str) -> str:
@@ -54,6 +57,10 @@ SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
     "columns-joined": (4_000, lambda n: f"{wide(n)} SELECT * FROM w a JOIN w b ON a.c1 = b.c2"),
     "columns-summed": (4_000, lambda n: f"{wide(n)} SELECT {each(n, 'MAX(c#)')} FROM w GROUP BY c1"),
     "columns-grouped": (4_000, lambda n: f"{wide(n)} SELECT {each(n, 'c#')}, COUNT(*) FROM w GROUP BY {each(n, 'c#')}"),
+    "columns-inserted": (
+        4_000,
+        lambda n: f"{wide(n)} {sink(each(n, 'c# INT'))} INSERT INTO o SELECT {each(n, 'c#')} FROM w",
+    ),
     "inserts": (800, lambda n: inserts(n, "SELECT x, y FROM t WHERE x > #")),
     "inserts-grouped": (200, lambda n: inserts(n, "SELECT x, COUNT(*) FROM t WHERE y > # GROUP BY x")),
     "views": (240, lambda n: views(n, "SELECT x / 4 + x / 4 - x / 4 AS x FROM v@")),
@@ -74,7 +81,10 @@ def cpu_seconds(binary: str, command: str, script: str) -> float:
         return timed([binary, command], script)
     with tempfile.TemporaryDirectory() as storage:
         run = [binary, "run", "--storage", storage]
-        timed([*run, "--stop-after-rows", "1"], script.replace(") WITH ('connector' = 'datagen'", ", z INT) WITH ('connector' = 'datagen'"))
+        timed(
+            [*run, "--stop-after-rows", "1"],
+            script.replace(") WITH ('connector' = 'datagen'", ", z INT) WITH ('connector' = 'datagen'"),
+        )
         return timed([*run, "--dry-run", "--allow-state-loss"], script)
 
 

@@ -19,6 +19,7 @@ use crate::describe::name;
 use crate::link::{Link, choose};
 use crate::pair::{Matcher, Pairing, screen};
 use crate::report::{Fate, OperatorReport, Report};
+use crate::twins::compare_pairs;
 use crate::version::{Version, has_state};
 use crate::{Fitted, manifest};
 
@@ -59,8 +60,12 @@ struct Feed {
 pub fn build(checkpoint: &Checkpoint, old: &Version<'_>, new: &Version<'_>) -> Result<Fitted> {
     let matcher = Matcher::new(new, old);
     let (news, olds) = (new.sinks(), old.sinks());
-    let candidates = news.iter().flat_map(|&new| olds.iter().map(move |&old| (new, old)));
-    let candidates = candidates.filter_map(|(new, old)| matcher.pair_sinks(new, old)).collect();
+    let candidates = compare_pairs(
+        [news.len(), olds.len()],
+        |side, at| [new, old][side].look([&news, &olds][side][at]),
+        |new, old| matcher.pair_sinks(news[new], olds[old]),
+        |own| own.likeness.exact && own.links[0].problem.is_none(),
+    );
     let (sinks, ambiguous) = choose(
         candidates,
         |own: &Pairing| ([own.new, own.old], own.likeness),

@@ -169,10 +169,9 @@ fn sql(version: &Version<'_>, index: usize, column: usize, steps: usize) -> Stri
     let (Some(input), true) = (node.inputs.first(), is_made_up(own) && steps > 0) else { return own.clone() };
     let before = &version.nodes[input.node].schema;
     let names = |read: &[usize]| -> Vec<String> {
-        let name = |at: usize| {
-            if read.contains(&at) { sql(version, input.node, at, steps - 1) } else { before[at].name.clone() }
-        };
-        (0..before.len()).map(name).collect()
+        let mut names = vec![String::new(); before.len()];
+        read.iter().for_each(|&at| names[at] = sql(version, input.node, at, steps - 1));
+        names
     };
     match &node.operator {
         Operator::Calc(calc) => {
@@ -188,9 +187,10 @@ fn sql(version: &Version<'_>, index: usize, column: usize, steps: usize) -> Stri
                 },
             }
         }
-        Operator::Over(over) | Operator::Lead(over) if column >= before.len() => {
-            over_text(&over.calls[column - before.len()], &names(&[]))
-        }
+        Operator::Over(over) | Operator::Lead(over) if column >= before.len() => over_text(
+            &over.calls[column - before.len()],
+            &Vec::from_iter(before.iter().map(|field| field.name.clone())),
+        ),
         Operator::Expand(_) if own == "$set" => "grouping_set".into(),
         _ => own.clone(),
     }

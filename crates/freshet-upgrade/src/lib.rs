@@ -19,6 +19,7 @@ mod report;
 mod split;
 mod table;
 mod term;
+mod twins;
 mod version;
 
 pub use describe::{Described, column_names, operators};

@@ -2,6 +2,8 @@
 //!
 //! Branches that are left over are tried again through their roots, in case an operator was put in or taken out.
 
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::rc::Rc;
 
 use freshet_data::SqlType;
@@ -11,7 +13,8 @@ use freshet_plan::{Calc, Edit, Node, Operator, Purpose};
 use crate::branch::{Branch, Condition, Flow, Route, matching};
 use crate::describe::name;
 use crate::pair::{Matcher, Mismatch, Pairing};
-use crate::term::{Gaps, Term, converts, express};
+use crate::term::{Gaps, Known, Term, converts};
+use crate::twins::compare_pairs;
 
 /// How many stateful operators in a row one edit may put in, or take out.
 const MOST_PASSED: usize = 4;
@@ -74,31 +77,34 @@ struct Candidate {
 
 /// Takes the most alike of `candidates` that leave each new and each old thing at most one partner. Also gives one that
 /// was taken though a `rival` of it was as good.
-pub fn choose<C, K: PartialEq>(
+pub fn choose<C, K: Copy + Eq + Hash>(
     mut candidates: Vec<C>,
     describe: impl Fn(&C) -> ([K; 2], Likeness),
     rival: impl Fn(&C, &C) -> bool,
 ) -> (Vec<C>, Option<usize>) {
-    candidates.reverse();
-    candidates.sort_by_key(|candidate| describe(candidate).1);
-    let (mut chosen, mut ambiguous) = (Vec::new(), None);
-    while let Some(best) = candidates.pop() {
-        let (places, likeness) = describe(&best);
-        candidates.retain(|other| {
-            let (other_places, other_likeness) = describe(other);
-            let competes = other_places[0] == places[0] || other_places[1] == places[1];
-            if competes && !likeness.exact && other_likeness == likeness && rival(&best, other) {
+    candidates.sort_by_cached_key(|candidate| std::cmp::Reverse(describe(candidate).1));
+    let described: Vec<_> = candidates.iter().map(describe).collect();
+    let mut wanting = HashMap::<_, Vec<_>>::new();
+    for (index, (places, _)) in described.iter().enumerate() {
+        places.iter().enumerate().for_each(|(side, &place)| wanting.entry((side, place)).or_default().push(index));
+    }
+    let (mut open, mut chosen, mut ambiguous) = (Vec::from_iter(candidates.into_iter().map(Some)), Vec::new(), None);
+    for (index, &(places, likeness)) in described.iter().enumerate() {
+        let Some(best) = open[index].take() else { continue };
+        for &other in (0..2).flat_map(|side| &wanting[&(side, places[side])]) {
+            let is_as_good = !likeness.exact && described[other].1 == likeness;
+            if open[other].take().is_some_and(|other| is_as_good && rival(&best, &other)) {
                 ambiguous = Some(chosen.len());
             }
-            !competes
-        });
+        }
         chosen.push(best);
     }
     (chosen, ambiguous)
 }
 
 fn only_in<'a>(own: &'a Flow, other: &'a Flow) -> impl Iterator<Item = &'a Condition> {
-    own.conditions.iter().filter(|own| other.conditions.iter().all(|other| other.term.digest != own.term.digest))
+    let others: HashSet<_> = other.conditions.iter().map(|other| other.term.digest).collect();
+    own.conditions.iter().filter(move |own| !others.contains(&own.term.digest))
 }
 
 impl Matcher<'_> {
@@ -156,24 +162,25 @@ impl Matcher<'_> {
             }
             all
         };
-        let (news, olds, mut candidates) = (deepened(0), deepened(1), Vec::new());
-        for ((new_place, new), (old_place, old)) in news.iter().flat_map(|new| olds.iter().map(move |old| (new, old))) {
-            if !self.may_pass(new, old) {
-                continue;
-            }
+        let all = [deepened(0), deepened(1)];
+        let compare = |new: usize, old: usize| {
+            let ((new_place, new), (old_place, old)) = (&all[0][new], &all[1][old]);
+            self.may_pass(new, old).then_some(())?;
             let pairing = match self.pair(new.root, old.root) {
                 Ok(pairing) => pairing,
                 Err(Mismatch(why)) => {
                     reasons.extend(why.map(|why| ([left[0][*new_place].key(), left[1][*old_place].key()], why)));
-                    continue;
+                    return None;
                 }
             };
             let flows = [new.flow(self.new, &pairing.outputs), old.flow(self.old, &pairing.old_outputs)];
             let changes = only_in(&flows[0], &flows[1]).chain(only_in(&flows[1], &flows[0])).count();
             let points = |(place, own): (usize, &Term)| {
                 let is_it = |other: &Term| other.digest == own.digest;
-                4 * i64::from(flows[1].columns.iter().any(is_it))
-                    + i64::from(flows[1].columns.get(place).is_some_and(is_it))
+                match flows[1].columns.get(place).is_some_and(is_it) {
+                    true => 5,
+                    false => 4 * i64::from(flows[1].columns.iter().any(is_it)),
+                }
             };
             let points = flows[0].columns.iter().enumerate().map(points).sum::<i64>() - 4 * changes as i64;
             let likeness = Likeness {
@@ -181,9 +188,10 @@ impl Matcher<'_> {
                 points: pairing.likeness.points.saturating_add(points),
             };
             let (places, branches) = ([*new_place, *old_place], [new.clone(), old.clone()]);
-            candidates.push(Candidate { places, branches, pairing, flows, likeness });
-        }
-        candidates
+            Some(Candidate { places, branches, pairing, flows, likeness })
+        };
+        let look = |side: usize, at: usize| [self.new, self.old][side].look_of(&all[side][at].1);
+        compare_pairs([all[0].len(), all[1].len()], look, compare, |own| own.likeness.exact)
     }
 
     /// Whether the operators that only one of two branches comes through can be put in or taken out with no loss.
@@ -207,9 +215,10 @@ impl Matcher<'_> {
 
     fn compare_columns(&self, link: &mut Link, chosen: &[Candidate], [new, old]: [usize; 2], offset: usize) {
         let known: Vec<_> = chosen.iter().map(|own| &own.flows[1].columns[..]).collect();
+        let mut firsts = HashMap::new();
         for (column, field) in self.old.nodes[old].schema.iter().enumerate() {
-            let is_copy = |&other: &usize| known.iter().all(|terms| terms[other].digest == terms[column].digest);
-            let first = (0..column).find(is_copy).filter(|_| !known.is_empty());
+            let first = *firsts.entry(Vec::from_iter(known.iter().map(|terms| terms[column].digest))).or_insert(column);
+            let first = Some(first).filter(|&first| first < column && !known.is_empty());
             let term = first.map_or_else(
                 || Term::unique(&field.ty),
                 |first| Term::opaque(link.old[first].digest, &field.ty, Gaps::default()),
@@ -217,6 +226,7 @@ impl Matcher<'_> {
             link.old.push(term.stored_at(offset + column));
         }
         let usable: Vec<_> = link.old.iter().cloned().map(Some).collect();
+        let columns = Known::new(&known, &usable, self.new.zone());
         // A retraction has to match its row to the last digit.
         let may_round = !chosen.is_empty() && chosen.iter().all(|own| !self.new.nodes[own.branches[0].root].updating);
         let column = |(column, ty): (usize, &SqlType)| {
@@ -231,7 +241,7 @@ impl Matcher<'_> {
                 let gaps = Gaps::of(wanted.iter().copied());
                 Some(old.clone().with_gaps(Gaps { retyped: gaps.retyped || !converts(&old.ty.kind, &ty.kind), ..gaps }))
             };
-            let term = express(&wanted, &known, &usable, self.new.zone()).or_else(rounded);
+            let term = columns.express(&wanted).or_else(rounded);
             term.map_or_else(|| Term::unique(ty).with_gaps(Gaps::of(wanted)), |term| term.cast(ty))
         };
         link.new = self.new.nodes[new].schema.iter().map(|field| &field.ty).enumerate().map(column).collect();
@@ -245,11 +255,11 @@ impl Matcher<'_> {
         link.has_grown |= branches[0].passed(self.new).any(|node| node.inputs.len() > 1);
 
         let outputs: Vec<_> = pairing.outputs.iter().enumerate().map(|(at, term)| Some(term.stored_at(at))).collect();
-        let mut filters = Vec::new();
+        let (emitted, mut filters) = (Known::new(&[&pairing.outputs], &outputs, zone), Vec::new());
         for condition in only_in(old, new) {
             if pairing.facts.iter().all(|fact| fact.digest != condition.term.digest) {
                 link.removed.push(condition.clone());
-            } else if let Some(filter) = express(&[&condition.term], &[&pairing.outputs], &outputs, zone) {
+            } else if let Some(filter) = emitted.express(&[&condition.term]) {
                 filters.extend(filter.expr());
             } else if pairing.holds_rejects {
                 let name = name(self.new, pairing.new);
@@ -263,7 +273,8 @@ impl Matcher<'_> {
             link.problem = Some(format!("{blind} reads a column that rows stored so far do not have"));
         }
         let usable: Vec<_> = link.old.iter().cloned().map(Some).collect();
-        let over_old = |term: &Term| express(&[term], &[&old.columns], &usable, zone);
+        let columns = Known::new(&[&old.columns], &usable, zone);
+        let over_old = |term: &Term| columns.express(&[term]);
         for condition in only_in(new, old).filter(|_| retracts).chain(&pairing.freezing) {
             if old.conditions.iter().all(|other| other.term.digest != condition.term.digest) {
                 let term = over_old(&condition.term).filter(|_| is_whole && condition.filters);
@@ -291,7 +302,8 @@ impl Matcher<'_> {
                 self.old.input(&self.old.nodes[over], 0).schema.iter().map(|field| field.ty.clone()).collect();
             let stored = |(at, ty): (usize, &SqlType)| Some(Term::unique(ty).stored_at(at));
             let usable: Vec<_> = types.iter().enumerate().map(stored).collect();
-            let expr = |term: &Term| express(&[term], &[&waiting.columns], &usable, self.new.zone())?.expr();
+            let columns = Known::new(&[&waiting.columns], &usable, self.new.zone());
+            let expr = |term: &Term| columns.express(&[term])?.expr();
             let column = |(term, wanted): (&Term, &Term)| cast(expr(term)?, &wanted.ty.kind).ok();
             let projections = new.columns.iter().zip(&link.new).map(column).collect::<Option<_>>();
             match (projections, only_in(new, &waiting).next(), &link.drain) {

@@ -3,6 +3,7 @@
 //! A term's digest ignores names, positions, casts that lose nothing, and the order of operands where that makes no
 //! difference. Terms with one digest have the same value in every row that the old version has processed.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -221,11 +222,13 @@ impl Term {
 
     /// A new column has a digest of its own, but may take the place of a constant that it equals so far.
     fn has_values_of(&self, other: &Self) -> bool {
-        let constant = |term: &Self| match &term.shape {
-            Shape::Constant(value) => value.as_literal().map(|literal| digest_of_literal(literal, &value.ty.kind)),
-            _ => None,
-        };
-        self.digest == other.digest || constant(self).is_some_and(|own| Some(own) == constant(other))
+        self.digest == other.digest || self.constant().is_some_and(|own| Some(own) == other.constant())
+    }
+
+    /// The digest of its value, if that is a literal so far.
+    fn constant(&self) -> Option<u64> {
+        let Shape::Constant(value) = &self.shape else { return None };
+        value.as_literal().map(|literal| digest_of_literal(literal, &value.ty.kind))
     }
 
     /// Whether working this call out again, for any stored row, gives the same value and no error but an overflow.
@@ -241,37 +244,63 @@ impl Term {
     }
 }
 
-/// Works a column out from others. The rows come from several branches: `wanted` has the column's term in each, and
-/// `known` each one's terms for the other columns. The result is over `columns`, which has those that may be used.
-pub fn express(wanted: &[&Term], known: &[&[Term]], columns: &[Option<Term>], zone: &str) -> Option<Term> {
-    let (first, gaps) = (*wanted.first()?, Gaps::of(wanted.iter().copied()));
-    let is_it = |(index, column): &(usize, &Term)| {
-        (converts(&column.ty.kind, &first.ty.kind) || widens(&first.ty.kind, &column.ty.kind))
-            && wanted.iter().zip(known).all(|(wanted, known)| known[*index].has_values_of(wanted))
-    };
-    let mut usable = columns.iter().enumerate().filter_map(|(index, column)| Some((index, column.as_ref()?)));
-    if let Some((_, column)) = usable.find(is_it) {
-        return Some(column.cast(&first.ty).with_gaps(Gaps::of(wanted.iter().copied().chain([column]))));
+/// Columns from which others can be worked out.
+pub struct Known<'a> {
+    branches: Vec<&'a [Term]>,
+    columns: &'a [Option<Term>],
+    zone: &'a str,
+    /// The columns that have a digest, or a constant, in the first branch.
+    places: HashMap<u64, Vec<usize>>,
+}
+
+impl<'a> Known<'a> {
+    /// The rows come from several `branches`, each with its terms for the columns. What is worked out is over `columns`,
+    /// which has those that may be used.
+    pub fn new(branches: &[&'a [Term]], columns: &'a [Option<Term>], zone: &'a str) -> Self {
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (index, term) in branches.first().into_iter().copied().flatten().enumerate() {
+            term.constant().into_iter().chain([term.digest]).for_each(|key| places.entry(key).or_default().push(index));
+        }
+        Self { branches: branches.to_vec(), columns, zone, places }
     }
-    match &first.shape {
-        Shape::Constant(_) => {
-            wanted.iter().all(|other| other.has_values_of(first)).then(|| first.clone().with_gaps(gaps))
+
+    /// `wanted` has a column's term in each branch.
+    pub fn express(&self, wanted: &[&Term]) -> Option<Term> {
+        let (first, gaps) = (*wanted.first()?, Gaps::of(wanted.iter().copied()));
+        let is_it = |&(index, column): &(usize, &Term)| {
+            (converts(&column.ty.kind, &first.ty.kind) || widens(&first.ty.kind, &column.ty.kind))
+                && wanted.iter().zip(&self.branches).all(|(wanted, known)| known[index].has_values_of(wanted))
+        };
+        let found = first.constant().into_iter().chain([first.digest]).filter_map(|key| {
+            self.places
+                .get(&key)?
+                .iter()
+                .filter_map(|&index| Some((index, self.columns.get(index)?.as_ref()?)))
+                .find(is_it)
+        });
+        if let Some((_, column)) = found.min_by_key(|(index, _)| *index) {
+            return Some(column.cast(&first.ty).with_gaps(Gaps::of(wanted.iter().copied().chain([column]))));
         }
-        Shape::Call(function, args) if first.parts <= MOST_PARTS && first.is_repeatable(function, args) => {
-            let arg = |index: usize| {
-                let each = wanted.iter().map(|term| match &term.shape {
-                    Shape::Call(other, more) if other == function && more.len() == args.len() => Some(&more[index]),
-                    _ => None,
-                });
-                express(&each.collect::<Option<Vec<_>>>()?, known, columns, zone)
-            };
-            let worked_out: Vec<_> = (0..args.len()).map(arg).collect::<Option<_>>()?;
-            Some(match args.first().is_some_and(|arg| arg.digest == first.digest) {
-                true => worked_out[0].cast(&first.ty),
-                false => Term::call(function, worked_out, &first.ty, zone),
-            })
+        match &first.shape {
+            Shape::Constant(_) => {
+                wanted.iter().all(|other| other.has_values_of(first)).then(|| first.clone().with_gaps(gaps))
+            }
+            Shape::Call(function, args) if first.parts <= MOST_PARTS && first.is_repeatable(function, args) => {
+                let arg = |index: usize| {
+                    let each = wanted.iter().map(|term| match &term.shape {
+                        Shape::Call(other, more) if other == function && more.len() == args.len() => Some(&more[index]),
+                        _ => None,
+                    });
+                    self.express(&each.collect::<Option<Vec<_>>>()?)
+                };
+                let worked_out: Vec<_> = (0..args.len()).map(arg).collect::<Option<_>>()?;
+                Some(match args.first().is_some_and(|arg| arg.digest == first.digest) {
+                    true => worked_out[0].cast(&first.ty),
+                    false => Term::call(function, worked_out, &first.ty, self.zone),
+                })
+            }
+            _ => None,
         }
-        _ => None,
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Nodes keep their places. Local phases and marks are still there, but nothing reads them.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use freshet_expr::Expr;
@@ -15,6 +16,8 @@ pub const ENDED: i64 = i64::MAX;
 pub struct Version<'a> {
     pub graph: &'a JobGraph,
     pub nodes: Vec<Node>,
+    /// By node, once [asked for](Self::look).
+    pub looks: Vec<OnceCell<u64>>,
     /// Only the old version has one.
     checkpoint: Option<&'a Checkpoint>,
 }
@@ -40,7 +43,8 @@ impl<'a> Version<'a> {
             }
             whole
         };
-        Self { graph, nodes: graph.nodes.iter().map(whole).collect(), checkpoint }
+        let looks = vec![OnceCell::new(); graph.nodes.len()];
+        Self { graph, nodes: graph.nodes.iter().map(whole).collect(), looks, checkpoint }
     }
 
     pub fn zone(&self) -> &str {

@@ -7,7 +7,7 @@ use freshet_plan::{
 };
 
 use super::rows::Retractions;
-use super::{Draft, Mismatch};
+use super::{Draft, Mismatch, partners};
 use crate::describe::{user_name, window_text};
 use crate::link::Link;
 use crate::report::Fate;
@@ -33,11 +33,7 @@ impl Link {
 
 /// For each new call, an old one that is the same. None is taken twice.
 fn match_calls<C>(new: &[C], old: &[C], is_same: impl Fn(&C, &C) -> bool) -> Vec<Option<usize>> {
-    let mut places = Vec::new();
-    for call in new {
-        places.push((0..old.len()).find(|&place| !places.contains(&Some(place)) && is_same(call, &old[place])));
-    }
-    places
+    partners([new.len(), old.len()], |own, other| is_same(&new[own], &old[other]))
 }
 
 /// Whether a kept call gives the value that it gave before, in its new type.
@@ -206,7 +202,8 @@ impl Draft<'_> {
     }
 
     fn report_dropped(&mut self, first: usize, count: usize, places: &[Option<usize>]) {
-        for place in (0..count).filter(|&place| !places.contains(&Some(place))) {
+        let kept: std::collections::HashSet<_> = places.iter().flatten().collect();
+        for place in (0..count).filter(|place| !kept.contains(place)) {
             self.pairing.report.add_column(user_name(self.old, self.pairing.old, first + place), Fate::Dropped, "");
         }
     }

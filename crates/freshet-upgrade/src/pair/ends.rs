@@ -1,5 +1,7 @@
 //! Sources and sinks.
 
+use std::collections::{HashMap, HashSet};
+
 use freshet_data::TypeKind;
 use freshet_expr::Expr;
 use freshet_plan::{Operator, Sink, Source, Table, TableColumn};
@@ -127,8 +129,7 @@ impl Draft<'_> {
                 self.mismatch(format!("has \"{}\" NOT NULL, but earlier rows have no value for it", field.name))
             );
         }
-        let changed: Vec<_> =
-            (0..fields.len()).filter(|&column| !link.roots.is_empty() && self.is_replaced(column, is_table)).collect();
+        let changed = if link.roots.is_empty() { Vec::new() } else { self.replaced(is_table) };
         if link.retracts {
             // By key, a row that a filter used to hold back appears when it next changes.
             let harmful = link.removed.iter().filter(|condition| keys[0].is_none() || !condition.filters);
@@ -156,19 +157,27 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Whether a sink's column has other values than the one that had its name.
-    fn is_replaced(&self, column: usize, is_table: bool) -> bool {
+    /// The columns of a sink that have other values than the one that had their name.
+    fn replaced(&self, is_table: bool) -> Vec<usize> {
         let (link, fields, old_fields) = (self.link(0), &self.pairing.node.schema, &self.old_node.schema);
-        let (term, name) = (&link.new[column], &fields[column].name);
-        let Some(namesake) = old_fields.iter().position(|other| other.name == *name) else { return false };
-        let was_at = |place: usize| link.old.get(place).is_some_and(|old| old.digest == term.digest);
-        if is_table {
-            // A renamed column may have taken the name that another gave up.
-            let has_renames = old_fields.iter().any(|old| fields.iter().all(|new| new.name != old.name));
-            return !(was_at(namesake) || has_renames && was_at(column));
-        }
-        // A result's names are only aliases, and a made-up one only says where a column is.
-        let is_gone = link.new.iter().all(|other| other.digest != link.old[namesake].digest);
-        is_gone && !(0..link.old.len()).any(was_at) && !(term.gaps.new && name.contains('$'))
+        let old_places: HashMap<_, _> = old_fields.iter().enumerate().rev().map(|(at, old)| (&old.name, at)).collect();
+        let names: HashSet<_> = fields.iter().map(|field| &field.name).collect();
+        let has_renames = old_places.keys().any(|name| !names.contains(name));
+        let is_replaced = |&column: &usize| {
+            let (term, name) = (&link.new[column], &fields[column].name);
+            let Some(&namesake) = old_places.get(name) else { return false };
+            let was_at = |place: usize| link.old.get(place).is_some_and(|old| old.digest == term.digest);
+            if was_at(namesake) {
+                return false;
+            }
+            if is_table {
+                // A renamed column may have taken the name that another gave up.
+                return !(has_renames && was_at(column));
+            }
+            // A result's names are only aliases, and a made-up one only says where a column is.
+            let is_gone = link.new.iter().all(|other| other.digest != link.old[namesake].digest);
+            is_gone && !(0..link.old.len()).any(was_at) && !(term.gaps.new && name.contains('$'))
+        };
+        (0..fields.len()).filter(is_replaced).collect()
     }
 }

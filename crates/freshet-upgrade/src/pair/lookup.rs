@@ -12,7 +12,7 @@ use crate::branch::found_columns;
 use crate::describe::user_name;
 use crate::report::Fate;
 use crate::table::is_renamed;
-use crate::term::{Gaps, Term, express};
+use crate::term::{Gaps, Known, Term};
 
 impl Draft<'_> {
     pub(super) fn lookup_join(&mut self, mut new: Box<LookupJoin>, old: &LookupJoin) -> Result<(), Mismatch> {
@@ -66,7 +66,7 @@ impl Draft<'_> {
         let usable: Vec<_> = stored.iter().cloned().map(Some).collect();
         let (mut values, mut projections) = (Vec::new(), Vec::new());
         for (column, term) in (new.keep.len()..).zip(&wanted) {
-            let found = express(&[term], &[&known], &usable, zone);
+            let found = Known::new(&[&known], &usable, zone).express(&[term]);
             let (fate, effect) = match &found {
                 None => (Fate::StartsEmpty, "is NULL in rows that were joined before now"),
                 Some(found) if found.expr().is_some_and(|expr| expr.as_column().is_some()) => (Fate::Kept, ""),

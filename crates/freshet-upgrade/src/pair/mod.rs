@@ -12,7 +12,7 @@ mod rows;
 mod windows;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::mem::discriminant;
 use std::rc::Rc;
 
@@ -23,7 +23,7 @@ use crate::branch::Condition;
 use crate::describe::{column_names_in, duration, name};
 use crate::link::{Likeness, Link};
 use crate::report::{Fate, OperatorReport};
-use crate::term::{Term, express, same_bytes};
+use crate::term::{Known, Term, same_bytes};
 use crate::version::Version;
 
 pub struct Matcher<'a> {
@@ -202,11 +202,13 @@ impl Link {
 
 /// For each of `count` old things, a new one that `is_same`, if that uses each of as many new ones.
 fn permutation(counts: [usize; 2], is_same: impl Fn(usize, usize) -> bool) -> Option<Vec<usize>> {
-    let mut order = Vec::new();
-    for old in 0..counts[1] {
-        order.push((0..counts[0]).find(|new| !order.contains(new) && is_same(*new, old))?);
-    }
-    (counts[0] == counts[1]).then_some(order)
+    (counts[0] == counts[1]).then(|| partners(counts, |old, new| is_same(new, old)).into_iter().collect())?
+}
+
+/// For each of `counts[0]` things, the first of `counts[1]` others that `is_same`. None is taken twice.
+fn partners(counts: [usize; 2], is_same: impl Fn(usize, usize) -> bool) -> Vec<Option<usize>> {
+    let mut free: VecDeque<_> = (0..counts[1]).collect();
+    (0..counts[0]).map(|own| free.remove(free.iter().position(|&other| is_same(own, other))?)).collect()
 }
 
 impl Draft<'_> {
@@ -268,7 +270,7 @@ impl Draft<'_> {
         };
         let old = &self.link(side).old;
         let usable: Vec<_> = (0..old.len()).map(|column| keys.contains(&column).then(|| old[column].clone())).collect();
-        express(&[condition], &[old], &usable, self.new.zone()).is_some()
+        Known::new(&[old], &usable, self.new.zone()).express(&[condition]).is_some()
     }
 
     /// Puts the keys of input 0 in the order in which they are stored.

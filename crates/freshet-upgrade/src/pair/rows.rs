@@ -1,12 +1,14 @@
 //! The rows that an operator has stored, as rows of its new input.
 
+use std::collections::HashSet;
+
 use freshet_expr::Expr;
 use freshet_plan::{Calc, Edit};
 
 use super::{Draft, Mismatch};
 use crate::describe::input_name;
 use crate::report::Fate;
-use crate::term::{Gaps, Term, express};
+use crate::term::{Gaps, Known, Term};
 
 /// What becomes of a retraction that has values in columns that its stored row lacks.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,12 +39,14 @@ impl Draft<'_> {
     /// Records how stored rows of an input are converted, and gives their new columns.
     pub(super) fn carry(&mut self, side: usize, storing: &Storing<'_>) -> Result<Vec<Term>, Mismatch> {
         let (link, zone, [_, old_names]) = (self.link(side), self.new.zone(), self.names(side));
+        let stored = storing.columns.map(|all| all.map(HashSet::<_>::from_iter));
         let is_stored =
-            |version: usize, column: usize| storing.columns.is_none_or(|all| all[version].contains(&column));
+            |version: usize, column: usize| stored.as_ref().is_none_or(|all| all[version].contains(&column));
         let usable: Vec<_> = (link.old.iter().enumerate())
             .map(|(column, term)| is_stored(1, column).then(|| term.stored_at(column)))
             .collect();
-        let from_stored = |term: &Term| express(&[term], &[&link.old], &usable, zone);
+        let known = Known::new(&[&link.old], &usable, zone);
+        let from_stored = |term: &Term| known.express(&[term]);
         let (mut terms, mut projections, mut lacking) = (Vec::new(), Vec::new(), Vec::new());
         let mut report = self.pairing.report.clone();
         for (column, term) in link.new.iter().enumerate() {
@@ -72,11 +76,10 @@ impl Draft<'_> {
             }
             terms.push(term);
         }
-        let mut used: Vec<_> =
+        let mut used: HashSet<_> =
             projections.iter().flat_map(Expr::columns).map(|column| link.old[column].digest).collect();
         for (column, term) in link.old.iter().enumerate().filter(|(column, _)| is_stored(1, *column)) {
-            if !used.contains(&term.digest) {
-                used.push(term.digest);
+            if used.insert(term.digest) {
                 report.add_column(input_name(self.old, self.old_node, side, column), Fate::Dropped, "");
             }
         }

@@ -74,7 +74,12 @@ pub fn implied_by_branches(condition: &Expr, side: Reads, left_width: usize) -> 
 /// What `known` says about single columns of one input of a join, said of the other input's columns that `matching`
 /// makes equal to them: `l = 5` and `l = r` give `r = 5`.
 pub fn implied_by_equalities(known: &[Expr], matching: &[Expr], side: Reads, left_width: usize) -> Vec<Expr> {
-    let mut implied = Vec::new();
+    let (mut implied, mut about) = (Vec::new(), std::collections::HashMap::<_, Vec<_>>::new());
+    for condition in known.iter().filter(|known| known.is_deterministic() && !known.can_fail()) {
+        if let [column] = Vec::from_iter(condition.columns())[..] {
+            about.entry(column).or_default().push(condition);
+        }
+    }
     for equality in matching.iter().filter_map(|condition| Equality::across(condition, left_width)) {
         let [from, to] = if side == Reads::Right { equality.sides } else { [equality.sides[1], equality.sides[0]] };
         // 0.0 equals -0.0, yet a condition can tell them apart.
@@ -82,9 +87,7 @@ pub fn implied_by_equalities(known: &[Expr], matching: &[Expr], side: Reads, lef
         else {
             continue;
         };
-        let is_about_column = |condition: &&Expr| condition.columns().into_iter().eq([column]);
-        let conditions =
-            known.iter().filter(is_about_column).filter(|known| known.is_deterministic() && !known.can_fail());
+        let conditions = about.get(&column).into_iter().flatten();
         if to.as_column().is_some() {
             implied.extend(
                 conditions.map(|condition| condition.replace(&mut |part| part.as_column().map(|_| to.clone()))),
