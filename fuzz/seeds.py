@@ -15,6 +15,10 @@ FIXTURES = ROOT / "tests/upgrade/fixtures"
 LARGEST_SEED = 16 << 10
 RECORD = re.compile(r"^(statement ok|statement error|query).*\n((?:(?!----).+\n?)+)", re.MULTILINE)
 DEFINED = re.compile(r"CREATE (?:TEMPORARY )?(?:TABLE|VIEW) (?:IF NOT EXISTS )?(\w+)")
+UNWRITTEN = {
+    "protobuf_orders": b"\x08\x01\x12\x03Ada\x72\x05\x0a\x01a\x10\x02\x7a\x05\x0a\x01k\x10\x07",
+    "csv_notation": b"Title\n1;Z\xfcrich;t;1.000;0,5;1.234,5;2,5;;6.5.2024;07:08;6 May 2024 7:08 PM;6 May 2024Z;;\nEnd",
+}
 # As the binlog numbers them: the type, its two bytes of details, and a value.
 BINLOG_VALUES = [
     b"\xf5\x01\x00\x0d\x00\x01\x00\x0c\x00\x0b\x00\x01\x00\x05\x01\x00a",
@@ -58,7 +62,7 @@ def decoders(binary: str) -> Iterator[bytes]:
     tables = (ROOT / "fuzz/tables.sql").read_text()
     names = DEFINED.findall(tables)[:-1]
     with tempfile.TemporaryDirectory() as folder:
-        for choice, name in enumerate(names[:-1]):
+        for choice, name in enumerate(names[: names.index("protobuf_orders")]):
             described = subprocess.run(
                 [binary, "run", "-", "--output=tsv"], input=f"{tables} DESCRIBE {name}", capture_output=True, text=True
             )
@@ -72,7 +76,7 @@ def decoders(binary: str) -> Iterator[bytes]:
     for file in sorted(CASES.glob("data/*.[cj]s*")):
         name = next((table for part, table in by_name.items() if part in file.name), "csv_short")
         yield bytes([names.index(name)]) + file.read_bytes()[:512]
-    yield bytes([len(names) - 1]) + b"\x08\x01\x12\x03Ada\x72\x05\x0a\x01a\x10\x02\x7a\x05\x0a\x01k\x10\x07"
+    yield from (bytes([names.index(name)]) + content for name, content in UNWRITTEN.items())
     yield from (bytes([len(names)]) + value for value in BINLOG_VALUES)
 
 

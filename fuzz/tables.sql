@@ -1,5 +1,5 @@
 -- The tables of the `decoders` target, whose input starts with a byte that chooses one, in this order.
--- `seeds.py` fills those that can be written with the rows of `sample`. Those of Kafka are only ever planned.
+-- `seeds.py` fills those before `protobuf_orders` with the rows of `sample`. A table of Kafka is only ever planned.
 
 CREATE TABLE csv_plain (
   id INT, name STRING, ok BOOLEAN, big BIGINT, ratio FLOAT, score DOUBLE, price DECIMAL(10, 2), data BYTES,
@@ -42,6 +42,12 @@ CREATE TABLE protobuf_orders (
   'scan.startup.mode' = 'earliest-offset', 'format' = 'protobuf',
   'protobuf.message-class-name' = 'shop.Order', 'protobuf.schema-file' = '$REPOSITORY/tests/peers/protos/web_shop.proto'
 );
+
+CREATE TABLE csv_notation WITH (
+  'csv.field-delimiter' = ';', 'csv.decimal-separator' = ',', 'csv.thousands-separator' = '.', 'csv.skip-first-lines' = '1',
+  'csv.skip-last-lines' = '1', 'csv.date-pattern' = 'd.M.yyyy', 'csv.timestamp-pattern' = 'd MMM yyyy[ h:mm a][XXX]',
+  'source.charset' = 'windows-1252'
+) LIKE csv_plain;
 
 CREATE VIEW sample AS SELECT
   id, name, name AS note, id > 1 AS ok, id * 3000000000 AS big, CAST(id AS FLOAT) / 3 AS ratio, id * 1e10 AS score,

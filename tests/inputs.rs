@@ -141,6 +141,7 @@ fn a_file_that_flink_would_misread_in_silence_is_warned_of() {
         ("csv", csv, "1;Ada\n2;Bo\n", "line 1: 'ignore-parse-errors' hides a fault in most of the first records"),
         ("csv", "", "id,surname\n1,Ada\n", "line 1: \"id,surname\" looks like a header"),
         ("csv", "", "Made,today\nid,name\n1,Ada\n", "line 2: \"id,name\" looks like a header"),
+        ("csv", "", "id,name\n,kg\n1,2\n", "line 2: \",kg\" looks like a line of units"),
         ("json", json, "{'id': 1}\n{'id': 2}\n", "JSON has only straight double quotes"),
         ("json", "", "{\"id\": 1, \"Name\": \"Ada\"}", "column \"name\" is NULL, since the key is \"Name\""),
         ("json", "", "{\"rows\": [{\"id\": 1}]}", "every column is NULL"),

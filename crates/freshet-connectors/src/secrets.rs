@@ -75,8 +75,13 @@ fn read(name: &str, folder: Option<&Path>) -> Result<String> {
     match folder.map(|folder| fs::read(folder.join(name))) {
         Some(Ok(bytes)) => {
             let text = crate::text_of(&bytes).map_err(|error| unreadable(&error.to_string()))?;
-            // Editors and `echo` add these, and no password is meant to have them.
-            return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
+            // Editors and `echo` add line breaks and blank lines, and no password is meant to have them.
+            let end = text.trim_end().len();
+            let secret = &text[..text[end..].find(['\r', '\n']).map_or(text.len(), |spaces| end + spaces)];
+            if secret.trim().len() < secret.len() {
+                tracing::warn!("the file of the secret \"{name}\" starts or ends with a space, which is a part of it");
+            }
+            return Ok(secret.to_owned());
         }
         Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
             return Err(io_error("read the secret", format!("\"{name}\""), error));
@@ -95,6 +100,18 @@ fn read(name: &str, folder: Option<&Path>) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_gives_its_secret_however_it_was_saved() {
+        let folder = tempfile::tempdir().unwrap();
+        let saved = |bytes: &[u8]| {
+            fs::write(folder.path().join("key"), bytes).unwrap();
+            read("key", Some(folder.path())).map_err(|error| error.to_string())
+        };
+        assert_eq!(saved("\u{feff}a\nb\r\n  \r\n".as_bytes()).unwrap(), "a\nb");
+        assert_eq!(saved(b"a b \n").unwrap(), "a b ");
+        assert!(saved(b"\xff\xfea\0").unwrap_err().contains("it is in UTF-16"));
+    }
 
     #[test]
     fn a_secret_url_is_scrubbed_from_an_answer_that_quotes_its_path() {

@@ -106,7 +106,7 @@ impl Decoder for CsvDecoder {
             (strict.csv.lenient, strict.csv.pad_short_rows, strict.parser.lenient) = (false, false, false);
             hidden_faults(&mut strict, input, last)
         });
-        hidden.flatten().or_else(|| frame::unused_header(&self.csv, input))
+        hidden.flatten().or_else(|| frame::unused_header(&self.csv, input)).or_else(|| frame::units(&self.csv, input))
     }
 
     fn decode(&mut self, input: &[u8], last: bool, max_rows: usize) -> Result<DecodedLines> {

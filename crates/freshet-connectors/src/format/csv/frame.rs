@@ -178,3 +178,15 @@ pub fn unused_header(csv: &Csv, input: &[u8]) -> Option<BadInput> {
     let error = Error::failed(format!("{} looks like a header, but is read as a row", excerpt(line)));
     Some(BadInput { offset, error: error.with_hint(super::explain::header_hint(csv, line)?) })
 }
+
+/// A first row below a header that seems to hold the units of the columns: a few short words, above a row with digits.
+pub fn units(csv: &Csv, input: &[u8]) -> Option<BadInput> {
+    let has_digits = |line: &[u8]| line.iter().any(u8::is_ascii_digit);
+    let first = Some(line_at(input, 0)).filter(|line| csv.frame.has_header && !has_digits(line))?;
+    let cells = rough_cells(csv, first);
+    let is_terse = cells[0].is_empty() && cells.iter().all(|cell| cell.len() <= 6) && !is_empty(csv, first);
+    (is_terse && has_digits(line_at(input[first.len()..].trim_ascii_start(), 0))).then(|| {
+        let error = Error::failed(format!("{} looks like a line of units, but is read as a row", excerpt(first)));
+        BadInput { offset: 0, error: error.with_hint("to pass over it, set 'csv.skip-first-lines' to its number") }
+    })
+}

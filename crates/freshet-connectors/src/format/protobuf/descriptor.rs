@@ -16,7 +16,7 @@ const MAX_NESTING: usize = 100;
 
 pub fn load(file: &str, imports: &str, paths: &Arc<PathPolicy>) -> Result<DescriptorPool> {
     let path = Path::new(file);
-    if path.extension().is_none_or(|extension| extension != "proto") {
+    if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("proto")) {
         return DescriptorPool::decode(&paths.read(path)?[..]).map_err(|error| {
             Error::failed(format!("{file} is not a whole descriptor set: {error}"))
                 .with_hint("make one with protoc --include_imports --descriptor_set_out, or name a .proto file")
@@ -89,7 +89,7 @@ pub fn find(pool: &DescriptorPool, class: &str) -> Result<MessageDescriptor> {
             .filter(|message| !message.is_map_entry() && message.package_name() != "google.protobuf");
         let classes: Vec<_> = own.take(20).map(|message| java_class(&message)).collect();
         Error::invalid(format!("the protobuf schema has no message \"{class}\""))
-            .with_hint(format!("it has {}", classes.join(", ")))
+            .with_hint(format!("it has {}", if classes.is_empty() { "none".into() } else { classes.join(", ") }))
     })
 }
 
