@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use freshet_data::{Error, Result};
 use freshet_plan::secret::{self, REFERENCE};
 use url::Url;
@@ -70,6 +72,13 @@ fn remember(secret: &str) {
     parts.into_iter().filter(|part| part.len() >= secret::DISTINCTIVE_LENGTH).for_each(secret::remember);
 }
 
+/// The value of an `Authorization` header for `user:password`. A server may quote it, so it is a secret of its own.
+pub(crate) fn basic_authorization(user_info: &str) -> String {
+    let encoded = STANDARD.encode(user_info);
+    secret::remember(&encoded);
+    format!("Basic {encoded}")
+}
+
 fn read(name: &str, folder: Option<&Path>) -> Result<String> {
     let unreadable = |why: &str| Error::failed(format!("cannot read the secret \"{name}\": {why}"));
     match folder.map(|folder| fs::read(folder.join(name))) {
@@ -111,6 +120,13 @@ mod tests {
         assert_eq!(saved("\u{feff}a\nb\r\n  \r\n".as_bytes()).unwrap(), "a\nb");
         assert_eq!(saved(b"a b \n").unwrap(), "a b ");
         assert!(saved(b"\xff\xfea\0").unwrap_err().contains("it is in UTF-16"));
+    }
+
+    #[test]
+    fn credentials_are_scrubbed_from_an_answer_that_quotes_their_header() {
+        assert_eq!(secret::scrub(&basic_authorization("ann:open sesame")), "Basic ******");
+        secret::remember_option("http.sink.header.Authorization", "Bearer 0a1b2c3d4e");
+        assert_eq!(secret::scrub("the token 0a1b2c3d4e has expired"), "the token ****** has expired");
     }
 
     #[test]

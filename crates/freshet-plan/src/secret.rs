@@ -91,6 +91,8 @@ pub fn shown(key: &str, value: &str) -> String {
 /// Makes [`scrub`] hide the secret parts of an option that is about to be used.
 pub fn remember_option(key: &str, value: &str) {
     parts(key, value).into_iter().chain(inner_parts(value)).for_each(|part| remember(&value[part]));
+    // A server may quote a header's credentials without their scheme.
+    ["Basic ", "Bearer "].iter().filter_map(|scheme| value.strip_prefix(scheme)).for_each(remember);
 }
 
 pub fn remember(secret: &str) {

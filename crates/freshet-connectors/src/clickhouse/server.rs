@@ -46,7 +46,8 @@ impl Session {
         // Otherwise an error can follow a status of 200.
         url.query_pairs_mut().append_pair("wait_end_of_query", "1").extend_pairs(settings);
         let fill = |request: reqwest::RequestBuilder| {
-            request.basic_auth(&self.username, self.password.as_ref()).body(body.clone())
+            let user_info = format!("{}:{}", self.username, self.password.as_deref().unwrap_or_default());
+            request.header("authorization", crate::secrets::basic_authorization(&user_info)).body(body.clone())
         };
         let reply = self.client.send(&url, fill).await?;
         if reply.status.is_success() {

@@ -5,8 +5,6 @@ mod lookup;
 mod sink;
 mod template;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use freshet_data::Result;
 use freshet_plan::Table;
 use reqwest::header::{HeaderName, HeaderValue};
@@ -108,7 +106,7 @@ fn headers(table: &Table, options: &Options<'_>, spec: &str) -> Result<Vec<(Head
         let name = name.ok_or_else(|| own.invalid(spec, "has a character that a header cannot have"))?;
         let has_scheme = value.starts_with("Basic ") || value.starts_with("Bearer ");
         if name == reqwest::header::AUTHORIZATION && !has_scheme && !options.flag(RAW_AUTHORIZATION)? {
-            value = format!("Basic {}", STANDARD.encode(value));
+            value = crate::secrets::basic_authorization(&value);
         }
         headers.push((name, value));
     }

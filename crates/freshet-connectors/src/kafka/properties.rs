@@ -150,7 +150,12 @@ impl Properties {
             ("message.max.bytes", &largest),
             ("partitioner", "murmur2_random"),
         ];
-        self.config(&defaults, paths)
+        let mut config = self.config(&defaults, paths)?;
+        // The client would otherwise have a million requests under way, and one that is retried would be overtaken.
+        if config.get("enable.idempotence").is_some_and(|value| !matches!(&*value.to_lowercase(), "true" | "t" | "1")) {
+            config.set("max.in.flight.requests.per.connection", "1");
+        }
+        Ok(config)
     }
 
     pub fn largest_record(&self) -> usize {

@@ -188,13 +188,16 @@ impl Registry {
         };
         let client = Client::new(&options, url.scheme() == "https", setting)?;
         let place = format!("the schema registry at {}", url.origin().ascii_serialization());
-        let (user_info, token) = (self.user_info.clone(), self.token.clone());
+        let with_password = |info: &String| if info.contains(':') { info.clone() } else { format!("{info}:") };
+        let authorization =
+            self.user_info.as_ref().map(|info| crate::secrets::basic_authorization(&with_password(info)));
+        let token = self.token.clone();
         let fill = move |mut request: RequestBuilder| {
             if let Some(body) = &body {
                 request = request.header("content-type", "application/vnd.schemaregistry.v1+json").body(body.clone());
             }
-            match (user_info.as_deref().map(|info| info.split_once(':').unwrap_or((info, ""))), &token) {
-                (Some((user, password)), _) => request.basic_auth(user, Some(password)),
+            match (&authorization, &token) {
+                (Some(basic), _) => request.header("authorization", basic),
                 (_, Some(token)) => request.bearer_auth(token),
                 _ => request,
             }
