@@ -1,0 +1,26 @@
+"""The blocks that test_examples.py does not run, and why. A name is a pattern for `PAGE#SECTION LANGUAGE`."""
+
+UNRUN = {
+    "README.md#freshet sh": "builds the project and starts these tests",
+    "architecture.md#architecture text": "a diagram",
+    "console.md#working-on-it sh": "builds the project and starts tests and benchmarks",
+    "databases.md#catalog sql": "even a check connects to the server; tests/databases/ has a catalog on a real one",
+    "databases.md#mysql-and-mariadb sql": "MySQL's own SQL; tests/databases/ sets up real servers for capture",
+    "databases.md#postgresql sql": "PostgreSQL's own SQL; tests/databases/ sets up a real server for capture",
+    "deploy.md#docker-compose sh*": "needs Docker; tests/compose.sh brings this cluster up",
+    "deploy.md#kubernetes sh": "needs a Kubernetes cluster; scripts/lint validates the manifests",
+    "deploy.md#with-kafka sh": "needs the broker's image; tests/examples.rs runs its scripts against a test broker",
+    "deploy.md#with-prometheus-and-grafana sh": "needs Docker; tests/compose.sh starts all of it but Grafana",
+    "doctor.md#the-doctor-and-alerts text": "a sample, whose figures vary; tests/doctor/ causes each finding",
+    "files.md#committing-partitions json": "a sample of a post; tests/warehouse/ receives real ones",
+    "files.md#reading text": "a sample of an error, which the connector's own tests cause",
+    "install.md#installing sh": "installs system packages, as scripts/setup does",
+    "kafka.md#how-this-is-tested sh": "starts other tests, against the reader's own brokers",
+    "logs.md#a-processs-log text": "a sample of two log lines",
+    "metrics.md#a-querys-result-as-gauges text": "a sample; tests/metrics/gauges.rs reads real ones",
+    "metrics.md#metrics yaml": "Prometheus's configuration; tests/metrics/prometheus.rs has a real one scrape",
+    "performance.md#* sh*": "benchmarks, which need a release build, Java and minutes",
+    "sql.md#* text*": "grammar",
+    "upgrade.md#the-report text": "a sample; the tutorial's report is compared",
+    "user-functions.md#user-functions text": "grammar",
+}
