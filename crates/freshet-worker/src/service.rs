@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -34,6 +34,8 @@ use crate::worker::{Worker, WorkerConfig};
 const RETRY_WITHOUT_LEADER: Duration = Duration::from_millis(100);
 const RETRY_WITH_LEADER: Duration = Duration::from_secs(1);
 const JOIN_TIME: Duration = Duration::from_secs(2);
+/// Longer than the leader waits for a silent worker, and than the second between looks at the clock.
+const ABSENCE: Duration = Duration::from_secs(6);
 /// Below the 30 s after which Kubernetes kills a pod.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
 
@@ -179,7 +181,8 @@ impl Member {
         let mut leader = self.leader.subscribe();
         let deposed = async move { drop(leader.wait_for(|leader| !leads(leader)).await) };
         // A worker that no longer obeys must not look alive.
-        let mut commands = std::pin::pin!(commands.take_until(deposed).take_until(forward.closed()));
+        let mut commands =
+            std::pin::pin!(commands.take_until(deposed).take_until(forward.closed()).take_until(was_absent()));
         while let Some(Ok(command)) = commands.next().await {
             drop(forward.send(command));
         }
@@ -195,6 +198,17 @@ impl Member {
         drop(events.send(WorkerEvent { run: None, kind: Some(Event::Drain(Nothing {})) }));
         if timeout(DRAIN_TIME, load.wait_for(|&runs| runs == 0)).await.is_err() {
             tracing::warn!("jobs did not stop in time, and will restart from their last checkpoints");
+        }
+    }
+}
+
+/// Resolves once this process has been paused for so long that the leader has given it up, whatever its connection says.
+async fn was_absent() {
+    loop {
+        let asleep = Instant::now();
+        sleep(Duration::from_secs(1)).await;
+        if asleep.elapsed() > ABSENCE {
+            return;
         }
     }
 }
