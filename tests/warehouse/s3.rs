@@ -1,8 +1,10 @@
 use std::net::TcpStream;
 
 use super::*;
+use crate::chaos::proxy::Proxy;
 use crate::support::cluster::{Client, coordinator, free_address};
 use crate::support::minio::minio;
+use crate::support::site::Site;
 
 fn warehouse() -> Warehouse {
     let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
@@ -47,6 +49,35 @@ fn large_objects_go_up_in_parts_and_come_down_in_ranges() {
         let failed = missing.run(&(missing.table("t", "(n INT)", "csv", "") + statement));
         assert!(failed.code == Some(1) && failed.stderr.contains("s3://no-such-bucket/t"), "{failed:?}");
     }
+}
+
+#[test]
+#[ignore = "needs minio on the PATH; scripts/test installs it and runs this"]
+fn an_upload_that_is_cancelled_leaves_no_parts() {
+    let warehouse = warehouse();
+    let (folder, line) = (warehouse.folder.path(), Proxy::to(&warehouse.server.as_ref().unwrap().1));
+    let through_line = |command: &mut std::process::Command| _ = use_s3(command, &line.address);
+    let site = Site::start(folder, "s3://freshet/cluster", through_line, through_line);
+    line.set_delay(std::time::Duration::from_millis(20));
+    let script = "SET 'execution.checkpointing.interval' = '1 h';
+        CREATE TABLE g (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '1000');
+        CREATE TABLE nowhere (s STRING) WITH ('connector' = 'blackhole');
+        INSERT INTO nowhere SELECT DISTINCT REPEAT(CAST(n AS STRING), 1000) FROM g;";
+    site.client.submit("job", script, &["--parallelism=1"]).succeeded();
+    site.client.wait_for_status("job", |status| status["rows_read"].as_u64() > Some(2000));
+    let _saving = Process::spawn(&mut site.client.command(&["savepoint", "job"]));
+    // MinIO keeps an upload's folder inside one for its object. Only one with an `xl.meta` is open.
+    let uploads = || {
+        let objects = std::fs::read_dir(folder.join("drive/.minio.sys/multipart")).unwrap().flatten();
+        let uploads = objects.filter_map(|object| object.path().read_dir().ok()).flatten().flatten();
+        uploads.filter(|upload| upload.path().join("xl.meta").exists()).count()
+    };
+    wait_until("an upload has begun", || uploads() > 0);
+    site.client.run(&["cancel", "job"]).succeeded();
+    wait_until("it has been aborted", || uploads() == 0);
+    let mut stored =
+        std::fs::read_dir(folder.join("drive/freshet/cluster/jobs/job/state")).into_iter().flatten().flatten();
+    assert!(!stored.any(|file| file.file_name().to_string_lossy().ends_with(".sst")), "it was completed");
 }
 
 #[test]

@@ -27,8 +27,13 @@ impl fmt::Display for TidyUploads {
 #[tonic::async_trait]
 impl ObjectStore for TidyUploads {
     async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        let upload = Some(self.0.put_multipart_opts(path, options).await?);
-        Ok(Box::new(Upload { upload, runtime: Handle::current() }))
+        // It goes on if the caller is dropped, since only its answer says which upload to abort.
+        let (bucket, path) = (self.0.clone(), path.clone());
+        let begun = tokio::spawn(async move {
+            let upload = Some(bucket.put_multipart_opts(&path, options).await?);
+            Ok::<_, Error>(Upload { upload, runtime: Handle::current() })
+        });
+        Ok(Box::new(begun.await.map_err(|error| Error::Generic { store: "upload", source: error.into() })??))
     }
 
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
