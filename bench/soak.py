@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs a cluster through one fault after another, and judges whether what it uses levels off. Needs `minio` on the PATH."""
+"""Runs a cluster with MinIO through one fault after another, and judges whether what it uses levels off."""
 
 import argparse
 import contextlib
