@@ -1,7 +1,7 @@
 //! Tests of the real `freshet` binary. They are one program, so that it is linked once.
 
-mod bad_days;
 mod access;
+mod bad_days;
 mod bad_records;
 mod chaos;
 mod cli;
@@ -14,6 +14,7 @@ mod functions;
 mod inputs;
 mod inspect;
 mod kafka;
+mod left_out;
 mod lookups;
 mod metrics;
 mod mirror;

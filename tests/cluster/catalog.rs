@@ -76,7 +76,8 @@ fn jobs_share_it_and_guard_what_they_use_through_a_change_of_leader() {
     assert_says(&rig.client.run(&["lineage", "orders.qyt"]), 2, &["did you mean \"qty\""]);
 
     assert_says(&shell(&rig, "ALTER TABLE orders DROP note;"), 0, &["job \"sums\"", "not affected"]);
-    assert_says(&shell(&rig, "ALTER TABLE orders DROP qty;"), 1, &["job \"sums\"", "view \"sold\"", "catalog.force"]);
+    assert_says(&shell(&rig, "ALTER TABLE orders DROP qty;"), 2, &["option \"fields.qty.max\""]);
+    assert_says(&shell(&rig, "ALTER TABLE orders DROP shop;"), 1, &["job \"sums\"", "view \"sold\"", "catalog.force"]);
     rig.client.run(&["stop", "sums"]).succeeded();
     assert_says(&shell(&rig, "DROP DATABASE reports CASCADE;"), 1, &["job \"sums\" uses table \"reports.totals\""]);
     let forced = "SET 'freshet.catalog.force' = 'true'; DROP FUNCTION net;";
@@ -86,6 +87,36 @@ fn jobs_share_it_and_guard_what_they_use_through_a_change_of_leader() {
     rig.wait_for_checkpoint("sums", 1);
     rig.client.run(&["cancel", "sums"]).succeeded();
     shell(&rig, "DROP DATABASE reports CASCADE;").succeeded();
+}
+
+#[test]
+fn a_table_with_a_mistake_in_its_options_is_not_shared() {
+    let rig = Rig::start(1, &[]);
+    let misspelt = "CREATE TABLE t (n INT) WITH ('connector' = 'datagen', 'rows-per-secnod' = '1');";
+    assert_says(&shell(&rig, misspelt), 2, &["did you mean \"rows-per-second\"", "^^^"]);
+    shell(&rig, &(misspelt.replace("secnod", "second") + "CREATE TABLE pattern (n INT);")).succeeded();
+    assert_says(&shell(&rig, "ALTER TABLE t SET ('rows-per-second' = 'fast');"), 2, &["rows-per-second"]);
+}
+
+#[test]
+fn of_a_submission_and_a_drop_of_its_table_only_one_succeeds() {
+    let rig = Rig::start(1, &[]);
+    // It takes long enough to plan for the drop to come in between.
+    let list = Vec::from_iter((0..10_000).map(|n| n.to_string())).join(", ");
+    for round in 0..4 {
+        let ddl = |sql: String| post(&rig, "catalog/statements", json!({"script": {"sql": sql}})).0;
+        assert_eq!(ddl(format!("CREATE TABLE t{round} (n INT) WITH ('connector' = 'datagen')")), 200);
+        let sql =
+            format!("CREATE TABLE s WITH ('connector' = 'blackhole') AS SELECT n FROM t{round} WHERE n IN ({list})");
+        let job = json!({"name": format!("job{round}"), "script": {"sql": sql}});
+        let mut answers = std::thread::scope(|scope| {
+            let submitted = scope.spawn(|| post(&rig, "jobs", job).0);
+            (0..round).for_each(|_| drop(call(&rig, "GET", "jobs", "")));
+            [ddl(format!("DROP TABLE t{round}")), submitted.join().unwrap()]
+        });
+        answers.sort_unstable();
+        assert!(matches!(answers, [200, 400 | 409]), "{answers:?}");
+    }
 }
 
 #[test]

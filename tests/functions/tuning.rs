@@ -87,3 +87,37 @@ fn a_running_job_is_tuned_and_stays_exact() {
     rig.finish("job");
     assert_exact(rig.folder(), "job");
 }
+
+#[test]
+fn an_upgrade_keeps_what_was_tuned_until_its_script_says_otherwise() {
+    let rig = Rig::start(1, &[1]);
+    let script = "SET 'execution.checkpointing.interval' = '200 ms';
+        CREATE TABLE numbers (k INT, v INT) WITH ('connector' = 'datagen', 'rows-per-second' = '20');
+        CREATE TABLE nowhere (k INT, v INT) WITH ('connector' = 'blackhole');
+        INSERT INTO nowhere SELECT k, MAX(v) FROM numbers WHERE v > 1 GROUP BY k";
+    rig.client.submit("job", script, &[]).succeeded();
+    rig.wait_for_checkpoint("job", 1);
+    let aggregate = || {
+        let plan = rig.client.run(&["tune", "job"]).succeeded().stdout;
+        plan.lines().find(|line| line.contains(" GroupAggregate ")).unwrap().to_owned()
+    };
+    let upgrade = |script: &str| {
+        let upgraded = Process::with_input(&mut rig.client.command(&["upgrade", "job", "-"]), script).finish();
+        let upgraded = upgraded.succeeded();
+        upgraded.stdout + &upgraded.stderr
+    };
+    let before = aggregate();
+    rig.client.run(&["tune", "job", &format!("{}.ttl=36 h", ids(&before)[0])]).succeeded();
+
+    let said = upgrade(&script.replace("v > 1", "v > 2"));
+    let after = aggregate();
+    assert!(
+        ids(&after) != ids(&before) && after.contains("ttl") && !said.contains("no longer expires"),
+        "{after}\n{said}"
+    );
+    let sql = rig.client.run(&["history", "job", "3"]).succeeded().stdout;
+    assert!(sql.contains(&format!("{}.ttl' = '36 h'", ids(&after)[0])), "{sql}");
+
+    let said = upgrade(&format!("SET 'table.exec.state.ttl' = '2 h'; {script}"));
+    assert!(said.contains("ttl=36 h no longer applies") && said.contains("after INTERVAL '2' HOUR"), "{said}");
+}

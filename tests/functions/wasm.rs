@@ -139,6 +139,17 @@ fn a_batch_that_is_too_large_for_the_guest_is_divided() {
 }
 
 #[test]
+fn guests_live_within_the_memory_of_the_process() {
+    let (folder, function) = (rig(), declare("FUNCTION up_to(n BIGINT) RETURNS TABLE(i INT)"));
+    let run = |rows: u32| {
+        let query = format!("SELECT COUNT(i) FROM events, LATERAL TABLE(up_to(IF(id = 1, {rows}, 0)))");
+        run_script(folder.path(), &format!("{EVENTS}{function}{query}"), &["--memory=32m"])
+    };
+    assert_eq!(run(100_000).succeeded().table(), ["100000"]);
+    assert_fails(run(3_000_000), 1, "functions need more than half of the process's memory");
+}
+
+#[test]
 fn a_guest_that_misbehaves_fails_its_job_by_name() {
     let (folder, function) = (rig(), declare("FUNCTION misbehave(how INT) RETURNS STRING"));
     let messages = [

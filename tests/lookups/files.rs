@@ -117,6 +117,10 @@ fn a_job_keeps_its_copy_while_the_files_are_replaced_and_an_expiry_reloads_it() 
     fs::write(away.join("first.csv"), "1,asp\n").unwrap();
     fs::rename(&away, &shops).unwrap();
     wait_until("the new name is joined", || job.stdout().contains("asp"));
+    fs::remove_file(shops.join("first.csv")).unwrap();
+    wait_until("a reload has found the folder empty", || job.stderr().contains("its files are gone"));
+    let before = job.stdout().len();
+    wait_until("the old copy is still joined", || job.stdout()[before..].contains("asp"));
     assert!(!job.stdout().contains("\\N"));
 }
 

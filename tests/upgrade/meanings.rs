@@ -101,6 +101,55 @@ fn a_wider_type_keeps_what_was_worked_out_from_it() {
 }
 
 #[test]
+fn a_count_outlasts_a_change_of_not_null() {
+    let (strict, lax) = (("price INT,", "price INT NOT NULL,"), ("price INT NOT NULL,", "price INT,"));
+    let count =
+        "SELECT product, COUNT(price) AS n, COUNT(price + 1) FILTER (WHERE cost > 9) FROM orders GROUP BY product";
+    let windows = "SELECT window_end, COUNT(price) AS n FROM TUMBLE(TABLE orders, DESCRIPTOR(ts), INTERVAL '25' SECOND)
+        GROUP BY window_start, window_end";
+    check_all([
+        ("gained", job(count).edit(&[strict]).says("kept          `n`")),
+        ("lost", job(count).edit(&[strict]).edit(&[lax]).says("kept          `n`")),
+        ("in a window", job(windows).edit(&[strict]).edit(&[lax]).says("kept          `n`")),
+    ]);
+    let why = "what it counts has gained or lost NOT NULL";
+    assert_refused("SELECT id, COUNT(price) OVER (ORDER BY ts) FROM orders", &[strict], why);
+    let updates = "SELECT city, COUNT(credit) FROM accounts GROUP BY city";
+    assert_refused(updates, &[("credit INT", "credit INT NOT NULL")], "takes updates");
+}
+
+#[test]
+fn a_percentile_keeps_its_values_for_another_fraction() {
+    let edited = |function: &str| {
+        let query = format!(
+            "SELECT window_end, {function}(price, 0.5) AS p FROM TUMBLE(TABLE orders, DESCRIPTOR(ts), INTERVAL '25' SECOND)
+             GROUP BY window_start, window_end"
+        );
+        job(&query).edit(&[("0.5", "0.1")]).says("kept          `p`")
+    };
+    check_all([("approximate", edited("APPROX_PERCENTILE")), ("exact", edited("PERCENTILE"))]);
+    let updating = "SELECT product, APPROX_PERCENTILE(price, 0.5) AS p FROM orders GROUP BY product";
+    assert_refused(updating, &[("0.5", "0.1")], "would keep retractions from matching");
+}
+
+#[test]
+fn an_insert_that_is_both_renamed_and_filtered_does_not_start_empty_unasked() {
+    let insert = "INSERT INTO one SELECT product, SUM(price) FROM orders WHERE price > 1 GROUP BY product";
+    let (renamed, filtered) = (("INTO one", "INTO two"), ("price > 1", "price > 2"));
+    assert_refused(insert, &[renamed, filtered], "make one change at a time");
+    for edit in [renamed, filtered] {
+        let (code, report) = report(insert, &[edit]);
+        assert!(code == Some(0) && report.contains("kept          the aggregate"), "{report}");
+    }
+}
+
+#[test]
+fn a_result_without_aliases_is_sent_no_retraction_of_a_row_that_it_never_had() {
+    let sum = "SELECT product, SUM(price) FROM orders GROUP BY product";
+    assert_refused(sum, &[("SUM(price)", "SUM(id)")], "would keep retractions from matching");
+}
+
+#[test]
 fn a_refusal_says_what_has_changed() {
     let by = |key: &str| format!("SELECT {key} AS k, COUNT(*) FROM orders GROUP BY {key}");
     let both = format!("{} UNION ALL {}", by("product"), by("note"));

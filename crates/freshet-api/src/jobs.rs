@@ -58,6 +58,8 @@ pub struct JobStatus {
     pub rate_limits: BTreeMap<String, Rate>,
     /// The tables that are read from their standby.
     pub on_standby: Vec<String>,
+    /// What its sources keep in their stores, also after it has ended: PostgreSQL's replication slots.
+    pub holds: Vec<String>,
     pub bad_records: u64,
     pub late_rows: u64,
     pub stray_retractions: u64,
@@ -74,6 +76,34 @@ pub struct JobStatus {
     pub team: Option<String>,
     /// The labels that its workers must have.
     pub requires: BTreeMap<String, String>,
+}
+
+impl JobStatus {
+    /// A warning for each kind of row that its results lack.
+    pub fn left_out(&self) -> Vec<freshet_data::Error> {
+        let kinds = [
+            (
+                self.bad_records,
+                "bad record",
+                "a 'scan.dead-letter-table' keeps each one, with its place and the reason",
+            ),
+            (
+                self.late_rows,
+                "late row",
+                "a longer delay in the table's WATERMARK waits for them, and 'freshet.late-rows-table' keeps those of windows",
+            ),
+            (
+                self.stray_retractions,
+                "stray retraction",
+                "such a retraction is of a row that was never read, has other values, or has expired from the state",
+            ),
+        ];
+        let warning = |(count, kind, hint): (u64, &str, &str)| {
+            let plural = if count == 1 { "" } else { "s" };
+            freshet_data::Error::failed(format!("the job left out {count} {kind}{plural}")).with_hint(hint)
+        };
+        kinds.into_iter().filter(|(count, ..)| *count > 0).map(warning).collect()
+    }
 }
 
 /// Rows a second; `none` for no limit; or `default` for the table's own `scan.rate-limit`.

@@ -95,6 +95,10 @@ pub enum QueryEvent {
         columns: String,
         kinds: String,
     },
+    /// Just before `finished`, for each kind of row that was left out.
+    Warning {
+        problem: Problem,
+    },
     Finished,
     /// A preview ends so when it reaches a limit.
     Limited {

@@ -46,7 +46,7 @@ pub use registry::{Registry, Room};
 pub use runtime::start_runtime;
 pub use secrets::secrets_folder;
 pub use sink::{Committable, Sink, SinkId, SinkWriter};
-pub use source::{BadRecord, Discovery, Read, RowOrder, Source, Split, SplitReader, Wanted};
+pub use source::{BadRecord, Discovery, Holder, Read, RowOrder, Source, Split, SplitReader, Wanted};
 pub use utf8::text_of;
 
 #[cfg(test)]

@@ -231,6 +231,10 @@ impl Registry {
 }
 
 impl Connectors for Registry {
+    fn check(&self, table: &Table) -> Result<()> {
+        Configured::new(table).map(drop)
+    }
+
     fn source(&self, table: &Table) -> Result<SourceTraits> {
         Configured::new(table)?.readable()?.traits()
     }

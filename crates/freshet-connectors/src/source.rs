@@ -62,6 +62,11 @@ pub trait Source: Send + Sync {
     /// up the order of its rows.
     fn splits(&self, parallelism: u32, order: RowOrder) -> Result<Vec<Split>>;
 
+    /// If it has one, that lists its split.
+    fn holder(&self) -> Option<&dyn Holder> {
+        None
+    }
+
     fn discovery(&self) -> Option<Discovery> {
         None
     }
@@ -86,6 +91,16 @@ pub trait Source: Send + Sync {
     fn rate_limit(&self) -> Option<f64> {
         None
     }
+}
+
+/// A source whose one split can be read only while something that it has made stays in its store, at a cost there.
+pub trait Holder {
+    /// Makes that, and gives the split and what it holds in words. What is made for a `disposable` job never takes the
+    /// place of what a lasting one holds.
+    fn hold(&self, disposable: bool) -> Result<(Split, String)>;
+
+    /// Drops it, unless another job has taken it over. `split` is from the last complete checkpoint. It may be repeated.
+    fn release(&self, split: &Split) -> Result<()>;
 }
 
 pub enum Read {

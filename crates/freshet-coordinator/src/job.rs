@@ -282,10 +282,13 @@ impl Job {
     async fn hear(&mut self, worker: WorkerId, number: u64, event: WorkerEvent) -> Result<()> {
         let run = match (&mut self.activity, &event) {
             (Activity::Running(run), _) if run.id.number == number => run,
-            (Activity::Listing(_, asked), WorkerEvent::Listing(listing)) if *asked == number => {
+            (Activity::Listing(lister, asked), WorkerEvent::Listing(listing)) if *asked == number => {
+                let lister = lister.clone();
                 self.activity = Activity::Idle;
                 let Some(plan) = self.plan().cloned() else { return Ok(()) };
-                return self.launch(&plan, Some(listing)).await;
+                self.launch(&plan, Some(listing)).await?;
+                self.close_listing(&lister, number, matches!(self.activity, Activity::Running(_)));
+                return Ok(());
             }
             (Activity::Listing(_, asked), WorkerEvent::Failed(error)) if *asked == number => {
                 return self.suffer(decode_error(error)).await;
@@ -366,6 +369,7 @@ impl Job {
             let duration_ms = took.as_millis() as u64;
             record.checkpoints.push(CheckpointInfo { id, path, completed_ms: wall_clock(), duration_ms, size });
             record.checkpoints.drain(..record.checkpoints.len().saturating_sub(retained.max(1) as usize));
+            abandon::note_ended_sources(record, &checkpoint);
             (record.checkpoint, record.last_checkpoint) = (Some(checkpoint.clone()), id);
             record.fallback = None;
         };
@@ -422,6 +426,9 @@ impl Job {
 
     /// Drops the run, and forgets its troubles.
     fn start_afresh(&mut self) {
+        if let Activity::Listing(worker, number) = &self.activity {
+            self.close_listing(worker, *number, false);
+        }
         (self.activity, self.crashed, self.backoff, self.error) = (Activity::Idle, false, Duration::ZERO, None);
     }
 
@@ -431,14 +438,19 @@ impl Job {
         self.error = error;
         let (last, settled) = (self.record().checkpoint.clone(), self.settled(self.record().checkpoint.as_ref()));
         let error = self.error.as_ref().map(Error::to_string).unwrap_or_default();
+        let is_saved = goal == Goal::Stopped && self.waiters.iter().any(Waiter::saves);
         let end = |record: &mut JobRecord, _| {
-            if goal == Goal::Cancelled {
-                abandon::note_held_rows(record);
+            record.disposable &= !is_saved && goal != Goal::Finished;
+            if goal == Goal::Cancelled || record.disposable {
+                abandon::note_end(record);
             }
             record.set_goal(goal);
             record.error.clone_from(&error);
             if record.checkpoint == last {
                 record.checkpoint.clone_from(&settled);
+            }
+            if std::mem::take(&mut record.disposable) {
+                record.checkpoint.iter_mut().flat_map(|last| &mut last.nodes).for_each(|node| node.holds.clear());
             }
             record.checkpoint.iter_mut().filter(|last| last.id == 0).for_each(manifest::forget_bounded_splits);
         };
@@ -451,6 +463,8 @@ impl Job {
             tracing::info!(job = self.name, "{ending}");
         }
         if let Some(results) = self.results.take() {
+            // The client is told what the status says was left out.
+            self.publish();
             let error = self.error.clone().unwrap_or_else(|| Error::failed(format!("the job was {ending}")));
             drop(results.send(if goal == Goal::Finished { Ok(None) } else { Err(error) }));
         }

@@ -300,7 +300,7 @@ fn folder(name: &str) -> String {
 /// Returns when a transient job has ended and been deleted, and fails when the job has been fenced.
 async fn drive(mut job: Job) -> Result<()> {
     job.reconcile().await?;
-    while job.is_active() || !job.history.record().transient || !job.history.record().abandoned.is_empty() {
+    while job.is_active() || !job.history.record().transient || job.is_owed() {
         job.react().await?;
         job.reconcile().await?;
     }

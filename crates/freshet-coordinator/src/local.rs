@@ -26,6 +26,8 @@ pub struct LocalJob {
     pub stop_after_rows: Option<u64>,
     /// Whether to go on even if an edit of the query loses state.
     pub allow_state_loss: bool,
+    /// Whether the storage is temporary, so that nothing can continue the job once it has ended.
+    pub disposable: bool,
     pub view: watch::Sender<View>,
     /// Closed when the job is over.
     pub commands: UnboundedSender<WorkerCommand>,
@@ -58,10 +60,23 @@ pub async fn preview_locally(storage: &Storage, index: usize, graph: &JobGraph) 
 ///
 /// The state of an edited job is not touched until the new version has completed a checkpoint or listed a new source.
 pub async fn run_locally(local: LocalJob, stop: impl Future<Output = ()>) -> Result<Outcome> {
-    let LocalJob { storage, index, graph, parallelism, stop_after_rows, allow_state_loss, view, commands, mut events } =
-        local;
+    let LocalJob {
+        storage,
+        index,
+        graph,
+        parallelism,
+        stop_after_rows,
+        allow_state_loss,
+        disposable,
+        view,
+        commands,
+        mut events,
+    } = local;
     storage.join(SCRIPT).keep_private()?;
     let (folder, mut history) = open_history(&storage, index).await?;
+    if disposable {
+        history.update(|record, _| record.disposable = true).await?;
+    }
     if let Some(stored) = &history.record().checkpoint {
         let Fitted { checkpoint, report, .. } = freshet_upgrade::fit(stored, &graph)?;
         if checkpoint.id > 0 {
@@ -111,7 +126,7 @@ async fn drive(mut job: Job) -> Result<Outcome> {
         job.resume().await?;
     }
     job.reconcile().await?;
-    while job.is_active() {
+    while job.is_active() || job.is_owed() {
         job.react().await?;
         job.reconcile().await?;
     }

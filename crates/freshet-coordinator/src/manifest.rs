@@ -31,7 +31,7 @@ pub fn is_listed(checkpoint: &Checkpoint) -> bool {
 /// Gives the sources that have no splits yet those of `listing`.
 pub fn add_listing(checkpoint: &mut Checkpoint, listing: &Listing) {
     for (node, listed) in checkpoint.nodes.iter_mut().zip(&listing.nodes).filter(|(node, _)| node.unlisted) {
-        (node.splits, node.unlisted) = (listed.splits.clone(), false);
+        (node.splits, node.holds, node.unlisted) = (listed.splits.clone(), listed.holds.clone(), false);
     }
 }
 
@@ -41,6 +41,9 @@ pub fn assemble(id: u64, graph: &JobGraph, tasks: &[Task], restored: &Checkpoint
         state_id: old.state_id,
         rows_read: old.rows_read,
         bad_records: old.bad_records,
+        late_rows: old.late_rows,
+        stray_retractions: old.stray_retractions,
+        holds: old.holds.clone(),
         on_standby: old.on_standby,
         // A sink that ended in an earlier run has no writer to tell them.
         gauges: old.gauges.clone(),
@@ -62,6 +65,8 @@ pub fn assemble(id: u64, graph: &JobGraph, tasks: &[Task], restored: &Checkpoint
             node.output_watermark = node.output_watermark.min(part.output_watermark);
             node.rows_read += part.rows_read;
             node.bad_records += part.bad_records;
+            node.late_rows += part.late_rows;
+            node.stray_retractions += part.stray_retractions;
             node.splits.extend(part.splits);
             node.finished_splits.extend(part.finished_splits);
             node.committables.extend(part.committables);
@@ -70,6 +75,7 @@ pub fn assemble(id: u64, graph: &JobGraph, tasks: &[Task], restored: &Checkpoint
         snapshots.extend(ack.snapshot.filter(|snapshot| !snapshot.operators.is_empty()));
     }
     nodes.iter_mut().for_each(|node| node.splits.sort_by_key(|split| split.order));
+    nodes.iter_mut().filter(|node| node.splits.is_empty()).for_each(|node| node.holds.clear());
     // Each task of a source or a union has rows of its own, so one may be far ahead of the rest, or have ended. That goes
     // for all of its chain, of which any node may start a chain in the next run.
     for (index, chain) in graph.chains.iter().enumerate() {
@@ -86,6 +92,6 @@ pub fn size(checkpoint: &Checkpoint) -> u64 {
     checkpoint.files().map(|file| file.size).sum::<u64>() + prost::Message::encoded_len(checkpoint) as u64
 }
 
-pub fn rows_read(checkpoint: &Checkpoint) -> u64 {
-    checkpoint.nodes.iter().map(|node| node.rows_read).sum()
+pub fn total(checkpoint: &Checkpoint, count: fn(&NodeState) -> u64) -> u64 {
+    checkpoint.nodes.iter().map(count).sum()
 }

@@ -170,10 +170,13 @@ impl Run {
     pub fn describe(&self, status: &mut JobStatus) {
         let sum = |count: fn(&TaskProgress) -> u64| self.progress.values().map(count).sum::<u64>();
         status.parallelism = self.slots.len() as u32;
-        status.rows_read = status.rows_read.max(manifest::rows_read(&self.restored) + sum(|task| task.rows_read));
-        (status.late_rows, status.stray_retractions) = (sum(|task| task.late_rows), sum(|task| task.stray_retractions));
-        let restored_bad = self.restored.nodes.iter().map(|node| node.bad_records).sum::<u64>();
-        status.bad_records = status.bad_records.max(restored_bad + sum(|task| task.bad_records));
+        let raise = |shown: &mut u64, before: fn(&NodeState) -> u64, since: fn(&TaskProgress) -> u64| {
+            *shown = (manifest::total(&self.restored, before) + sum(since)).max(*shown);
+        };
+        raise(&mut status.rows_read, |node| node.rows_read, |task| task.rows_read);
+        raise(&mut status.bad_records, |node| node.bad_records, |task| task.bad_records);
+        raise(&mut status.late_rows, |node| node.late_rows, |task| task.late_rows);
+        raise(&mut status.stray_retractions, |node| node.stray_retractions, |task| task.stray_retractions);
         for (table, lag) in self.progress.values().filter_map(|task| self.table_read_by(task.task).zip(task.lag)) {
             *status.lag.entry(table).or_default() += lag;
         }

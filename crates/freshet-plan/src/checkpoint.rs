@@ -6,6 +6,7 @@ impl NodeState {
     /// Makes a source list its splits anew.
     pub fn unlist(&mut self) {
         (self.splits, self.finished_splits, self.unlisted) = (Vec::new(), Vec::new(), true);
+        self.holds.clear();
     }
 }
 

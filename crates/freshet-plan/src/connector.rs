@@ -125,6 +125,11 @@ impl SinkTraits {
 
 /// The connectors, as the planner sees them. An error about one option names it in double quotes.
 pub trait Connectors: Send + Sync {
+    /// Checks what must hold of the table's options however it is used, without I/O.
+    fn check(&self, _table: &Table) -> Result<()> {
+        Ok(())
+    }
+
     /// Checks the table's options for reading, without I/O.
     fn source(&self, table: &Table) -> Result<SourceTraits>;
 

@@ -14,6 +14,7 @@ use tokio_stream::wrappers::WatchStream;
 use utoipa_axum::routes;
 
 use crate::access::{check_submission, owner};
+use crate::lineage::plan_job;
 use crate::planner::Planned;
 use crate::refusal::{Answer, Refusal};
 use crate::routes::{Routes, lines};
@@ -94,9 +95,10 @@ async fn launch(term: &Term, submission: Submission, dry_run: bool) -> Answer<Ch
 /// Plans what is to be submitted.
 pub async fn prepare(term: &Term, caller: &Caller, request: Submit) -> Result<(Submission, Planned), Refusal> {
     let id = definition_id(request.request_id.as_ref().map(|id| (id, &request.name, &request.script, &caller.name)));
-    let Submit { name, script, parallelism, require: labels, team, from, allow_state_loss, .. } = request;
+    let Submit { name, script, parallelism, require: labels, team, from, allow_state_loss, dry_run, .. } = request;
     freshet_plan::check_labels(&labels)?;
-    let (owner, planned) = (owner(term, caller, team)?, term.planner.plan(script).await?);
+    let owner = owner(term, caller, team)?;
+    let planned = plan_job(term, name.as_deref().filter(|_| !dry_run), script).await?;
     let definition = planned.definition()?;
     let submission =
         Submission { id, name, definition, parallelism, from, allow_state_loss, replaces: false, owner, labels };

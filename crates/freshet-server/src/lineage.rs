@@ -1,13 +1,13 @@
 //! Which jobs read and write what. Each version of a job has its lineage in its stored definition.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use axum::Json;
 use axum::extract::Query;
 use freshet_api::{
     self as api, JobLineage, JobState, JobStatus, LineageCondition, LineageFilter, LineageObject, LineageRead,
-    LineageWrite, SourceColumn, WrittenColumn,
+    LineageWrite, Script, SourceColumn, WrittenColumn,
 };
 use freshet_coordinator::Leader;
 use freshet_data::{Error, ErrorKind, Result};
@@ -17,6 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use utoipa_axum::routes;
 
+use crate::planner::Planned;
 use crate::refusal::{Answer, Refusal};
 use crate::routes::Routes;
 use crate::term::Term;
@@ -27,10 +28,15 @@ pub fn routes() -> Routes {
     Routes::new().viewer(routes!(get_lineage))
 }
 
-/// For each job, the version that was last read and its lineage.
 #[derive(Default)]
-pub struct Lineages(Mutex<HashMap<String, (u32, Arc<Lineage>)>>);
+pub struct Lineages {
+    /// For each job, the version that was last read and its lineage.
+    read: Mutex<HashMap<String, (u32, Arc<Lineage>)>>,
+    /// The scripts that have been planned, and are about to become a job or a version of one.
+    claims: Mutex<Vec<Weak<Job>>>,
+}
 
+#[derive(Clone)]
 pub struct Job {
     pub name: String,
     state: JobState,
@@ -38,16 +44,39 @@ pub struct Job {
 }
 
 /// Whether a job in this state runs, or can be started again.
-pub fn is_in_use(state: JobState) -> bool {
+fn is_in_use(state: JobState) -> bool {
     !matches!(state, JobState::Finished | JobState::Cancelled)
 }
 
+/// Plans a script. If it is to become the job with this `name`, any change of the catalog either comes before the plan, or
+/// finds the job among its users. Keep the answer until the job has the script.
+pub async fn plan_job(term: &Term, name: Option<&str>, script: Script) -> Result<Planned, Refusal> {
+    let Some(name) = name else { return term.planner.plan(script).await };
+    let mut planned = term.planner.plan(script.clone()).await?;
+    let _turn = term.planner.catalog.turn.lock().await;
+    if planned.version != term.planner.catalog.version() {
+        planned = term.planner.plan(script).await?;
+    }
+    let job = Arc::new(Job { name: name.into(), state: JobState::Scheduling, lineage: planned.lineage.clone().into() });
+    let mut claims = term.lineages.claims.lock();
+    claims.retain(|claim| claim.strong_count() > 0);
+    claims.extend((!job.lineage.writes.is_empty()).then(|| Arc::downgrade(&job)));
+    Ok(Planned { _claim: Some(job), ..planned })
+}
+
 impl Lineages {
+    /// The jobs that a change of the catalog can affect. One that is being submitted or upgraded may be there twice.
+    pub async fn users(&self, leader: &Leader) -> Result<Vec<Job>> {
+        // These come first, since a claim ends only once its job shows the script.
+        let claims = Vec::from_iter(self.claims.lock().iter().filter_map(Weak::upgrade).map(Arc::unwrap_or_clone));
+        Ok([self.of_jobs(leader, is_in_use).await?, claims].concat())
+    }
+
     /// Of the jobs that write a table, and whose state is `wanted`.
-    pub async fn of_jobs(&self, leader: &Leader, wanted: fn(JobState) -> bool) -> Result<Vec<Job>> {
+    async fn of_jobs(&self, leader: &Leader, wanted: fn(JobState) -> bool) -> Result<Vec<Job>> {
         let statuses = leader.statuses();
         let names: BTreeSet<_> = statuses.iter().map(|status| &status.name).collect();
-        self.0.lock().retain(|name, _| names.contains(name));
+        self.read.lock().retain(|name, _| names.contains(name));
         let read = async |JobStatus { name, state, version, .. }: JobStatus| {
             Ok::<_, Error>(Job { lineage: self.of(leader, &name, version).await?, name, state })
         };
@@ -58,7 +87,7 @@ impl Lineages {
     }
 
     async fn of(&self, leader: &Leader, name: &str, version: u32) -> Result<Arc<Lineage>> {
-        if let Some((_, lineage)) = self.0.lock().get(name).filter(|(known, _)| *known == version) {
+        if let Some((_, lineage)) = self.read.lock().get(name).filter(|(known, _)| *known == version) {
             return Ok(lineage.clone());
         }
         let lineage: Arc<Lineage> = match leader.definition(name, version).await {
@@ -68,7 +97,7 @@ impl Lineages {
             // It is a query that has just ended, or its definition is damaged, which its status says.
             Err(_) => return Ok(Arc::default()),
         };
-        self.0.lock().insert(name.into(), (version, lineage.clone()));
+        self.read.lock().insert(name.into(), (version, lineage.clone()));
         Ok(lineage)
     }
 }

@@ -39,6 +39,10 @@ pub struct Planned {
     pub lineage: Lineage,
     pub shown: Vec<Shown>,
     pub warnings: Vec<Problem>,
+    /// Of the shared catalog.
+    pub version: u64,
+    /// While this lives, the catalog counts the script among its users; see [`crate::lineage::plan_job`].
+    pub _claim: Option<Arc<crate::lineage::Job>>,
 }
 
 impl Planned {
@@ -50,6 +54,7 @@ impl Planned {
             graphs,
             parameters: self.parameters.clone().into_iter().collect(),
             lineage,
+            ..JobDefinition::default()
         })
     }
 }
@@ -61,10 +66,11 @@ impl Planner {
 
     /// A refusal has every mistake of the script.
     pub async fn plan(&self, script: Script) -> Result<Planned, Refusal> {
-        self.strictly(script, |mut session, _, script| {
+        self.strictly(script, |mut session, opened, script| {
             let parameters = Parameters::new(script.parameters.clone())?.shown(texts(script));
             let mut planned =
                 Planned { sql: freshet_sql::redact(&standing_alone(script)?), parameters, ..Planned::default() };
+            planned.version = opened.version;
             let mut errors = Vec::new();
             for statement in freshet_sql::split(&script.sql)? {
                 match session.execute(&statement) {

@@ -5,7 +5,7 @@ use axum::response::Response;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use freshet_api::{Caller, Encoding, QueryEvent, ResultColumn, Submit};
-use freshet_coordinator::{Submission, replaced};
+use freshet_coordinator::{JobHandle, Submission, replaced};
 use freshet_data::{ChangeKind, Error, Field, Result};
 use freshet_expr::Zone;
 use freshet_expr::text::{Style, ValueWriter};
@@ -62,14 +62,15 @@ pub async fn events(
     most: Option<usize>,
 ) -> Result<impl Stream<Item = QueryEvent> + Send + use<>> {
     let (results, parts) = unbounded_channel();
-    let job = Box::new(term.leader.submit(submission, Some(results)).await?.status());
-    let mut reader = Reader { graphs, announced: 0, encoding, most, read: 0 };
+    let handle = term.leader.submit(submission, Some(results)).await?;
+    let job = Box::new(handle.status());
+    let mut reader = Reader { job: handle, graphs, announced: 0, encoding, most, read: 0 };
     let first = stream::iter([QueryEvent::Started { job }].into_iter().chain(reader.announce(0)));
     let rest = stream::unfold(Some((reader, parts)), async |state| {
         let (mut reader, mut parts) = state?;
         let events = match parts.recv().await.unwrap_or_else(|| Err(replaced())) {
             Ok(Some(part)) => reader.read(part.take()),
-            Ok(None) => return Some(([reader.announce(usize::MAX), vec![QueryEvent::Finished]].concat(), None)),
+            Ok(None) => return Some((reader.finish(), None)),
             Err(error) => Err(error),
         };
         Some(match events {
@@ -82,6 +83,7 @@ pub async fn events(
 }
 
 struct Reader {
+    job: JobHandle,
     graphs: Vec<JobGraph>,
     /// How many of them the client has been told of.
     announced: usize,
@@ -105,6 +107,15 @@ impl Reader {
             })
         };
         self.graphs[std::mem::replace(&mut self.announced, reached)..reached].iter().filter_map(describe).collect()
+    }
+
+    fn finish(&mut self) -> Vec<QueryEvent> {
+        let mut events = self.announce(usize::MAX);
+        events.extend(
+            self.job.status().left_out().into_iter().map(|warning| QueryEvent::Warning { problem: warning.into() }),
+        );
+        events.push(QueryEvent::Finished);
+        events
     }
 
     fn read(&mut self, (step, batch): (u32, Batch)) -> Result<Vec<QueryEvent>> {

@@ -12,7 +12,8 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use crate::jobs::definition_id;
-use crate::planner::explain;
+use crate::lineage::plan_job;
+use crate::planner::{Planned, explain};
 use crate::refusal::{Answer, Refusal};
 use crate::routes::Routes;
 use crate::term::Term;
@@ -87,11 +88,10 @@ async fn upgrade_job(term: Term, Path(name): Path<String>, Json(request): Json<U
     let job = term.job(&name)?;
     let id = definition_id(request.request_id.as_ref().map(|id| (id, &request.to)));
     let Upgrade { to, dry_run, allow_state_loss, parallelism, .. } = request;
-    let mut warnings = Vec::new();
+    let mut planned = Planned::default();
     let target = match to {
         UpgradeTarget::Script(script) => {
-            let mut planned = term.planner.plan(script).await?;
-            warnings.append(&mut planned.warnings);
+            planned = plan_job(&term, (!dry_run).then_some(&*name), script).await?;
             Target::Definition(planned.definition()?)
         }
         UpgradeTarget::Version(number) => Target::Version(number),
@@ -102,6 +102,7 @@ async fn upgrade_job(term: Term, Path(name): Path<String>, Json(request): Json<U
     if !dry_run {
         job.ask(Request::Upgrade(Box::new(Edit { dry_run: false, ..edit }))).await?;
     }
+    let warnings = planned.warnings.into_iter().chain(foreseen.warnings.into_iter().map(Into::into)).collect();
     let plans = foreseen.definition.as_ref().map(explain).transpose()?.unwrap_or_default();
     Ok(Json(Changed { job: Some(job.status()), savepoint: None, report: foreseen.report, plans, warnings }))
 }

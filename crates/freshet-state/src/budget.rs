@@ -1,8 +1,8 @@
 //! One memory budget for all the tasks of a worker.
 //!
 //! Caches may take half of it. Once state spills, up to 25% for RocksDB's filters and indexes, whole or in its block cache,
-//! and 10% for the filters of evicted keys come out of that. The rest is for what a cache has frozen while it is being
-//! written, for a growing table's old copy, and for batches in flight.
+//! and 10% for the filters of evicted keys come out of that, and so does the memory of users' functions. The rest is for
+//! what a cache has frozen while it is being written, for a growing table's old copy, and for batches in flight.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -22,6 +22,7 @@ struct Shared {
     /// What is left for filters.
     filter_words: AtomicUsize,
     metadata: AtomicUsize,
+    functions: AtomicUsize,
     blocks: OnceLock<rocksdb::Cache>,
 }
 
@@ -34,6 +35,7 @@ impl MemoryBudget {
             holders: 0.into(),
             filter_words,
             metadata: 0.into(),
+            functions: 0.into(),
             blocks: OnceLock::new(),
         }))
     }
@@ -55,6 +57,12 @@ impl MemoryBudget {
     pub(crate) fn fits_metadata(&self, before: usize, after: usize) -> bool {
         let change = after.wrapping_sub(before);
         self.0.metadata.fetch_add(change, Relaxed).wrapping_add(change) <= self.0.bytes / 100 * 15
+    }
+
+    /// Records that an instance of a user's function goes from `before` to `after` bytes, unless there is no room for that.
+    pub fn resize_function(&self, before: usize, after: usize) -> bool {
+        let resized = |all: usize| Some(all - before + after).filter(|&all| after <= before || all <= self.0.bytes / 2);
+        self.0.functions.try_update(Relaxed, Relaxed, resized).is_ok()
     }
 
     /// Grants what is wanted, up to half of what is left.
@@ -85,7 +93,23 @@ impl MemoryBudget {
         let cached = self.cached();
         let filters = self.0.bytes / 10 - 8 * self.0.filter_words.load(Relaxed);
         let database = self.0.metadata.load(Relaxed) + self.0.blocks.get().map_or(0, rocksdb::Cache::get_usage);
-        cached + filters + database.min(self.0.bytes / 4) > self.0.bytes / 2
+        let others = filters + database.min(self.0.bytes / 4) + self.0.functions.load(Relaxed);
+        cached > (self.0.bytes / 2).saturating_sub(others).max(self.0.bytes / 16)
             && bytes.saturating_mul(self.0.holders.load(Relaxed)) >= cached
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn caches_make_room_for_functions_up_to_half_of_the_budget() {
+        let budget = MemoryBudget::new(8000);
+        budget.update(0, 3000);
+        assert!(!budget.wants_back(3000));
+        assert!(budget.resize_function(0, 2000) && budget.wants_back(3000));
+        assert!(!budget.resize_function(0, 2001));
+        assert!(budget.resize_function(2000, 0) && !budget.wants_back(3000));
     }
 }

@@ -91,18 +91,45 @@ pub fn build(checkpoint: &Checkpoint, old: &Version<'_>, new: &Version<'_>) -> R
     builder.scope.clear();
     news.iter().filter(|&&sink| sinks.iter().all(|kept| kept.new != sink)).for_each(|&sink| _ = builder.start(sink));
 
-    let Builder { parts, kept, mut report, .. } = builder;
+    let Builder { matcher, parts, kept, fresh, mut report, .. } = builder;
     let is_gone = |node: &usize| {
         kept.iter().all(|kept| kept.old != *node)
             && old.nodes[*node].heritage.purpose != Purpose::Screen
             && old.nodes[*node].heritage.purpose != Purpose::Drain
     };
-    let gone = old.stateful_before(&olds).into_iter().filter(is_gone);
-    report.operators.extend(gone.map(|node| OperatorReport::new(name(old, node), Fate::Dropped, old.bytes(node))));
+    let gone = Vec::from_iter(old.stateful_before(&olds).into_iter().filter(is_gone));
+    for &node in &gone {
+        let holds = Some(&checkpoint.nodes[node].holds).filter(|holds| !holds.is_empty());
+        let notes =
+            Vec::from_iter(holds.map(|holds| format!("it leaves {holds}: drop that once the new version runs")));
+        report
+            .operators
+            .push(OperatorReport { notes, ..OperatorReport::new(name(old, node), Fate::Dropped, old.bytes(node)) });
+    }
+    // One insert may have been put in another's place, or may be the same one, renamed and edited.
+    let started =
+        BTreeSet::from_iter(fresh.keys().map(|key| key.0).filter(|&node| has_state(&new.nodes[node].operator)));
+    let pairs = started.iter().flat_map(|&node| gone.iter().map(move |&other| (node, other)));
+    let is_operator = |node: &Node| !node.inputs.is_empty() && !matches!(node.operator, Operator::Sink(_));
+    let is_lost = |&(node, other): &(usize, usize)| {
+        is_operator(&new.nodes[node])
+            && !old.has_ended(other)
+            && matcher.pair(node, other).is_ok_and(|own| keeps_something(&own))
+    };
+    if report.refusals.is_empty() {
+        report.refusals.extend(pairs.filter(is_lost).take(1).map(|(_, other)| {
+            format!("{} would start empty, since both its input and the table that it feeds have changed; to keep it, make one change at a time", name(old, other))
+        }));
+    }
     if !kept.iter().any(|kept| kept.links.is_empty()) && report.refusals.is_empty() {
         report.refusals.push("the query goes on with none of the job's sources, so it would start again".into());
     }
     manifest::assemble(checkpoint, old, new, parts, report)
+}
+
+fn keeps_something(pairing: &Pairing) -> bool {
+    let columns = &pairing.report.columns;
+    columns.is_empty() || columns.iter().any(|column| column.fate != Fate::Dropped && column.fate != Fate::StartsEmpty)
 }
 
 /// Whether the retraction of a row that it never had does a new reader no harm.
@@ -239,13 +266,7 @@ impl Builder<'_> {
             |other: &usize| old.nodes[*other].inputs.is_empty() || self.kept.iter().all(|kept| kept.old != *other);
         let others = old.stateful_before(&old.sinks()).into_iter().filter(is_free);
         let pairings = others.filter_map(|other| self.matcher.pair(node, other).ok()).filter(is_running);
-        let keeps_something = |own: &Pairing| {
-            own.report.columns.iter().any(|column| column.fate != Fate::Dropped && column.fate != Fate::StartsEmpty)
-        };
-        let is_meant = |own: &Rc<Pairing>| {
-            self.scope.contains(&own.old)
-                || own.likeness.exact && (own.report.columns.is_empty() || keeps_something(own))
-        };
+        let is_meant = |own: &Rc<Pairing>| self.scope.contains(&own.old) || own.likeness.exact && keeps_something(own);
         pairings.filter(is_meant).max_by_key(|own| own.likeness)
     }
 

@@ -223,7 +223,8 @@ impl Matcher<'_> {
                 || Term::unique(&field.ty),
                 |first| Term::opaque(link.old[first].digest, &field.ty, Gaps::default()),
             );
-            link.old.push(term.stored_at(offset + column));
+            let lax = known.iter().any(|terms| terms[column].gaps.lax);
+            link.old.push(term.with_gaps(Gaps { lax, ..Gaps::default() }).stored_at(offset + column));
         }
         let usable: Vec<_> = link.old.iter().cloned().map(Some).collect();
         let columns = Known::new(&known, &usable, self.new.zone());

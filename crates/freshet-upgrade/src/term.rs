@@ -49,6 +49,8 @@ pub struct Gaps {
     pub unstored: bool,
     /// It reads a column whose type has changed, and not for a wider one.
     pub retyped: bool,
+    /// It reads a column that may be NULL in this version, and is `NOT NULL` in the other.
+    pub lax: bool,
 }
 
 impl Gaps {
@@ -58,6 +60,7 @@ impl Gaps {
             null: all.null || gaps.null,
             unstored: all.unstored || gaps.unstored,
             retyped: all.retyped || gaps.retyped,
+            lax: all.lax || gaps.lax,
         })
     }
 }

@@ -18,19 +18,26 @@ const MOST_TABLE_ELEMENTS: usize = 1 << 20;
 const MOST_MESSAGE_BYTES: usize = 500;
 
 type Fetch = dyn Fn(&str) -> Result<Module> + Send + Sync;
+type Resize = dyn Fn(usize, usize) -> bool + Send + Sync;
 
 /// Runs one job's functions.
 #[derive(Clone)]
 pub struct WasmHost {
     fetch: Arc<Fetch>,
+    resize: Arc<Resize>,
     timeout: Duration,
     memory: usize,
 }
 
 impl WasmHost {
-    /// `fetch` gives the module with an id, and may block.
-    pub fn new(limits: &Sandbox, fetch: impl Fn(&str) -> Result<Module> + Send + Sync + 'static) -> Self {
-        Self { fetch: Arc::new(fetch), timeout: limits.timeout, memory: limits.memory }
+    /// `fetch` gives the module with an id, and may block. `resize` is asked before an instance's memory goes from one
+    /// size to another.
+    pub fn new(
+        limits: &Sandbox,
+        fetch: impl Fn(&str) -> Result<Module> + Send + Sync + 'static,
+        resize: impl Fn(usize, usize) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self { fetch: Arc::new(fetch), resize: Arc::new(resize), timeout: limits.timeout, memory: limits.memory }
     }
 }
 
@@ -55,12 +62,20 @@ struct Running {
 
 struct Limits {
     memory: usize,
-    /// Whether the guest has asked for more.
-    exceeded: bool,
+    resize: Arc<Resize>,
+    taken: usize,
+    /// Set once the guest has been refused more.
+    exceeded: Option<Limit>,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    Instance,
+    Worker,
 }
 
 enum Failure {
-    Memory,
+    Memory(Limit),
     Time,
     Other(Error),
 }
@@ -78,7 +93,7 @@ impl Guest for WasmGuest {
                 }
                 // An endless loop costs the whole timeout at each attempt, so there is only one more.
                 Err(Failure::Time) if len > 1 => self.most_rows = 1,
-                Err(Failure::Memory) if len > 1 => self.most_rows = len / 2,
+                Err(Failure::Memory(_)) if len > 1 => self.most_rows = len / 2,
                 Err(failure) => return Err(self.describe(failure)),
             }
         }
@@ -97,7 +112,7 @@ impl WasmGuest {
     fn attempt(&mut self, export: &str, args: &[Column], rows: usize, result: &SqlType) -> Result<Column, Failure> {
         let mut running = self.running.take().map_or_else(|| self.start(), Ok)?;
         running.store.set_epoch_deadline(self.ticks());
-        running.store.data_mut().exceeded = false;
+        running.store.data_mut().exceeded = None;
         let column = running.call(export, args, rows, result)?;
         self.running = Some(running);
         Ok(column)
@@ -111,7 +126,8 @@ impl WasmGuest {
     fn start(&self) -> Result<Running, Failure> {
         let id = &self.function.module;
         let module = compiled(id, || (self.host.fetch)(id)).map_err(Failure::Other)?;
-        let mut store = Store::new(module.engine(), Limits { memory: self.host.memory, exceeded: false });
+        let limits = Limits { memory: self.host.memory, resize: self.host.resize.clone(), taken: 0, exceeded: None };
+        let mut store = Store::new(module.engine(), limits);
         store.limiter(|limits| limits);
         store.set_epoch_deadline(self.ticks());
         let instance = Instance::new(&mut store, &module, &[]).map_err(|error| failure(&error, store.data(), None))?;
@@ -126,8 +142,12 @@ impl WasmGuest {
 
     fn describe(&self, failure: Failure) -> Error {
         let error = match failure {
-            Failure::Memory => Error::failed(format!("it needs more than {} KiB of memory", self.host.memory >> 10))
-                .with_hint("raise 'freshet.functions.memory'"),
+            Failure::Memory(Limit::Worker) => Error::failed("functions need more than half of the process's memory")
+                .with_hint("raise --memory, or lower the parallelism: each task has its own instances"),
+            Failure::Memory(Limit::Instance) => {
+                Error::failed(format!("it needs more than {} KiB of memory", self.host.memory >> 10))
+                    .with_hint("raise 'freshet.functions.memory'")
+            }
             Failure::Time => Error::failed(format!("it ran for more than {:?} on one row", self.host.timeout))
                 .with_hint("look for an endless loop, or raise 'freshet.functions.timeout'"),
             Failure::Other(error) if error.kind() == ErrorKind::Invalid => Error::failed(error.to_string()),
@@ -141,13 +161,13 @@ impl Running {
     fn call(&mut self, export: &str, args: &[Column], rows: usize, result: &SqlType) -> Result<Column, Failure> {
         let size = arguments::size(args);
         if size > self.store.data().memory {
-            return Err(Failure::Memory);
+            return Err(Failure::Memory(Limit::Instance));
         }
         let address: u32 = self.invoke(RESERVE, size as u32)?;
         let room = self.memory.data_mut(&mut self.store).get_mut(address as usize..address as usize + size);
         let Some(room) = room.filter(|_| address != 0 && address.is_multiple_of(arguments::ALIGNMENT as u32)) else {
             let error = Error::failed(format!("{RESERVE} gave an address that is unaligned or outside its memory"));
-            return Err(if self.store.data().exceeded { Failure::Memory } else { Failure::Other(error) });
+            return Err(self.store.data().exceeded.map_or(Failure::Other(error), Failure::Memory));
         };
         arguments::write(args, room, address);
         let address = self.invoke(export, (address, args.len() as u32, rows as u32))?;
@@ -182,16 +202,33 @@ fn failure(error: &wasmtime::Error, limits: &Limits, message: Option<String>) ->
     let place = frame.and_then(|frame| frame.func_name()).map(|name| format!(" in {name}")).unwrap_or_default();
     match error.downcast_ref::<Trap>() {
         Some(Trap::Interrupt) => Failure::Time,
-        _ if limits.exceeded => Failure::Memory,
+        _ if let Some(limit) = limits.exceeded => Failure::Memory(limit),
         Some(trap) => Failure::Other(Error::failed(message.unwrap_or_else(|| printable(&format!("{trap}{place}"))))),
         None => Failure::Other(Error::failed(printable(&format!("{error:#}")))),
     }
 }
 
+impl Drop for Limits {
+    fn drop(&mut self) {
+        (self.resize)(self.taken, 0);
+    }
+}
+
 impl ResourceLimiter for Limits {
-    fn memory_growing(&mut self, _current: usize, desired: usize, _most: Option<usize>) -> wasmtime::Result<bool> {
-        self.exceeded |= desired > self.memory;
-        Ok(desired <= self.memory)
+    fn memory_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
+        let after = self.taken + (desired - current);
+        let refusal = match () {
+            () if desired > self.memory => Limit::Instance,
+            // The module's own limit would refuse it after it had been counted.
+            () if most.is_some_and(|most| desired > most) => return Ok(false),
+            () if !(self.resize)(self.taken, after) => Limit::Worker,
+            () => {
+                self.taken = after;
+                return Ok(true);
+            }
+        };
+        self.exceeded = Some(refusal);
+        Ok(false)
     }
 
     fn table_growing(&mut self, _current: usize, desired: usize, _most: Option<usize>) -> wasmtime::Result<bool> {

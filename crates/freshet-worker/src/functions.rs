@@ -6,10 +6,12 @@ use freshet_data::Error;
 use freshet_expr::{Link, Module};
 use freshet_net::Storage;
 use freshet_plan::{AggregateFunction, JobGraph};
+use freshet_state::MemoryBudget;
 use freshet_wasm::WasmHost;
 use tokio::runtime::Handle;
 
-pub fn link_functions(mut graph: JobGraph, storage: &Storage) -> JobGraph {
+/// Their memory comes out of `budget`.
+pub fn link_functions(mut graph: JobGraph, storage: &Storage, budget: MemoryBudget) -> JobGraph {
     let (storage, runtime) = (storage.clone(), Handle::current());
     // A connector may call a function from a runtime of its own, where `block_on` would panic.
     let fetch = move |id: &str| {
@@ -19,7 +21,8 @@ pub fn link_functions(mut graph: JobGraph, storage: &Storage) -> JobGraph {
         Ok(Module::new(code.into()))
     };
     let sandbox = &mut graph.settings.environment.sandbox;
-    sandbox.host = Link(Some(Arc::new(WasmHost::new(sandbox, fetch))));
+    sandbox.host =
+        Link(Some(Arc::new(WasmHost::new(sandbox, fetch, move |before, after| budget.resize_function(before, after)))));
     for call in graph.nodes.iter_mut().flat_map(|node| node.operator.aggregate_calls()) {
         if let AggregateFunction::User(function) = &mut call.function {
             function.host = sandbox.host.clone();

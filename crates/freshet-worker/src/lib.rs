@@ -14,6 +14,7 @@ mod functions;
 mod gate;
 mod input;
 mod inspect;
+mod listing;
 mod lookup;
 mod meter;
 mod order;
@@ -35,6 +36,7 @@ mod worker;
 
 pub use codec::{decode_batch, encode_batch};
 pub use freshet_operators::{Inspector, STATE_BYTES, StoredTable};
+pub use freshet_state::MemoryBudget;
 pub use functions::link_functions;
 pub use inspect::StoredState;
 pub use process::measure_process;

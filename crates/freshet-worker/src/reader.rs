@@ -27,7 +27,7 @@ use freshet_plan::proto::{NodeState, ReaderMeasures, SplitState, TaskMeasures, T
 use freshet_plan::{JobSettings, Node, Operator};
 
 use self::cursor::Cursor;
-pub use self::cursor::unread;
+pub use self::cursor::{split, unread};
 use self::discover::{Finder, Share};
 use self::rejects::Rejects;
 use self::throttle::Throttle;
@@ -231,7 +231,7 @@ impl Reader {
             if self.finder.is_some() && self.splits_end {
                 self.finished.insert(discover::hash(&cursor.state.id));
             }
-            self.ended.push(cursor::split(cursor.saved()));
+            self.ended.push(split(cursor.saved()));
         }
         if self.splits.is_empty() && self.finder.is_none() { self.conclude(Step::Ended) } else { self.merge_time() }
     }
@@ -468,7 +468,7 @@ impl Input for Reader {
     }
 
     fn positions(&mut self) -> Option<(Arc<dyn Source>, Vec<Split>)> {
-        let open = self.splits.iter().map(|cursor| cursor::split(cursor.saved()));
+        let open = self.splits.iter().map(|cursor| split(cursor.saved()));
         Some((self.source.clone(), self.ended.drain(..).chain(open).collect()))
     }
 

@@ -81,7 +81,7 @@ impl Run {
         storage: &Storage,
         events: UnboundedSender<WorkerEvent>,
     ) -> Result<Self> {
-        let graph = crate::link_functions(JobGraph::from_json(&deploy.graph)?, storage);
+        let graph = crate::link_functions(JobGraph::from_json(&deploy.graph)?, storage, worker.budget.clone());
         let restored = deploy.checkpoint.clone().filter(|checkpoint| checkpoint.nodes.len() == graph.nodes.len());
         let restored = restored.ok_or_else(|| Error::internal("the checkpoint does not fit the job graph"))?;
         let parallelism = deploy.slots.len() as u32;

@@ -311,6 +311,8 @@ impl<'a> Task<'a> {
         self.head.each(&mut |stage| {
             let place = stage.probe.place;
             (nodes[place].watermark, nodes[place].output_watermark) = (stage.watermark, stage.output_watermark);
+            nodes[place].late_rows = stage.counters.late_rows;
+            nodes[place].stray_retractions = stage.counters.stray_retractions;
             let prepared = stage.with_writer(|writer| {
                 if barrier.stop || barrier.fold {
                     writer.release();

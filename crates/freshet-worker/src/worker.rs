@@ -10,26 +10,21 @@ use freshet_data::{ChangeBatch, Error, Result};
 use freshet_net::{Storage, encode_error};
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::worker_event::Kind as Event;
-use freshet_plan::proto::{
-    Commit, ListSplits, Listing, Measures, NodeState, Progress, RunId, RunMeasures, WorkerCommand, WorkerEvent,
-    WorkerMeasures,
-};
+use freshet_plan::proto::{Commit, Measures, Progress, RunId, RunMeasures, WorkerCommand, WorkerEvent, WorkerMeasures};
 use freshet_plan::{JobGraph, Operator, secret};
 use freshet_state::MemoryBudget;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tracing::Instrument;
 
-use crate::event_time::{TimeUse, time_uses};
-use crate::order::row_orders;
+use crate::event_time::TimeUse;
 use crate::panics::contain;
 use crate::peers::Port;
 use crate::process::measure_process;
 use crate::profile::profile;
-use crate::reader::unread;
 use crate::run::Run;
 use crate::stage::name;
 use crate::values::Values;
@@ -108,6 +103,8 @@ impl Worker {
     ) {
         let mut commands = std::pin::pin!(commands);
         let mut runs: HashMap<RunId, Deployed> = HashMap::new();
+        // By job: tells its listing that the coordinator has stored it.
+        let mut listings: HashMap<String, oneshot::Sender<()>> = HashMap::new();
         let mut executions = JoinSet::new();
         let mut ticks = interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -139,8 +136,17 @@ impl Worker {
             let _job = span.enter();
             match (command, runs.get_mut(&id)) {
                 (Command::ListSplits(request), _) => {
-                    let worker = self.clone();
-                    spawn_blocking(freshet_log::carry(move || reply(contain(|| worker.list_splits(&request)))));
+                    let (worker, (taken, verdict)) = (self.clone(), oneshot::channel());
+                    // Only a listing that may have to be undone is waited for when the commands end.
+                    let may_undo = request.disposable && self.may_hold(&request);
+                    let list = freshet_log::carry(move || worker.list(&request, reply, may_undo.then_some(verdict)));
+                    if may_undo {
+                        listings.retain(|_, taken| !taken.is_closed());
+                        listings.insert(id.job, taken);
+                        executions.spawn_blocking(list);
+                    } else {
+                        spawn_blocking(list);
+                    }
                 }
                 (Command::Abandon(request), _) => {
                     let worker = self.clone();
@@ -174,12 +180,14 @@ impl Worker {
                 (Command::ResultTaken(_), Some(deployed)) => {
                     deployed.run.tasks.iter().for_each(|task| task.result_credits.give(1));
                 }
-                (Command::Cancel(_), _) => drop(runs.remove(&id)),
+                (Command::ResultTaken(_), None) => drop(listings.remove(&id.job).map(|taken| taken.send(()))),
+                (Command::Cancel(_), _) => drop((runs.remove(&id), listings.remove(&id.job))),
                 (Command::Welcome(_), _) | (_, None) => {}
             }
             self.load.send_replace(runs.len());
         }
         runs.clear();
+        listings.clear();
         self.load.send_replace(0);
         while executions.join_next().await.is_some() {}
     }
@@ -188,21 +196,6 @@ impl Worker {
         let (budget_bytes, state_bytes) = (self.memory as u64, self.budget.cached() as u64);
         let worker = WorkerMeasures { budget_bytes, state_bytes, process: measure_process() };
         Event::Measures(Measures { worker: Some(worker), runs })
-    }
-
-    fn list_splits(&self, request: &ListSplits) -> Result<Event> {
-        let graph = JobGraph::from_json(&request.graph)?;
-        let mut nodes = vec![NodeState::default(); graph.nodes.len()];
-        let time_uses = time_uses(&graph, &self.registry)?;
-        let orders = row_orders(&graph, &time_uses);
-        for chain in graph.chains.iter().filter(|chain| request.nodes.contains(&(chain.nodes[0] as u32))) {
-            let node = chain.nodes[0];
-            let (source, _) = self.source(&graph, node, time_uses[node], 1)?;
-            let splits = source.splits(chain.tasks(request.parallelism), orders[node]);
-            let splits = splits.map_err(|error| error.context(name(&graph.nodes[node])))?;
-            nodes[node].splits = splits.into_iter().zip(0..).map(|(split, order)| unread(split, order)).collect();
-        }
-        Ok(Event::Listing(Listing { nodes }))
     }
 
     /// What a node without inputs reads, for one of the `readers` on this worker, and whether that is bounded.

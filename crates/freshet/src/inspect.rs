@@ -56,10 +56,12 @@ struct Inspection {
 pub async fn run(args: InspectArgs) -> Result<(), Failure> {
     let (saved, format) = (Saved::open(&args.checkpoint).await?, args.output.unwrap_or_default());
     let (graph, operators) = (stored_graph(&saved.checkpoint)?, operators(&saved.checkpoint)?);
+    let memory = args.memory.apply();
+    let budget = freshet_worker::MemoryBudget::new(usize::try_from(memory).unwrap_or(usize::MAX));
     // The folders of jobs, scripts and savepoints are all two below the top of their storage.
-    let graph = freshet_worker::link_functions(graph, &saved.folder.parent().parent());
+    let graph = freshet_worker::link_functions(graph, &saved.folder.parent().parent(), budget);
     let dir = WorkDir::create(&std::env::temp_dir())?;
-    let inspection = Inspection { names: column_names(&graph), saved, graph, dir, memory: args.memory.apply() };
+    let inspection = Inspection { names: column_names(&graph), saved, graph, dir, memory };
     let tables = block_in_place(|| inspection.tables(&operators))?;
     match args.query.or_else(|| args.largest_keys.map(|count| largest_keys(&tables, count))) {
         None => output::print_rows(format, &summary(&inspection.saved, &operators, &tables)),

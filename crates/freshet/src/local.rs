@@ -97,6 +97,7 @@ pub async fn run(args: RunArgs) -> Result<(), Failure> {
             false => runner.run(graph, printer.results(), interrupt.requested()).await,
         };
         let prints = printer.finish(matches!(outcome, Ok(runner::Outcome::Finished | runner::Outcome::Stopped)))?;
+        runner.report();
         let line = script.line_of(statement);
         match outcome.map_err(|error| script.show(error, statement))? {
             runner::Outcome::Finished if prints || !io::stderr().is_terminal() => {}

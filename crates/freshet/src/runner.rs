@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::sync::Arc;
 
+use freshet_api::JobStatus;
 use freshet_connectors::{PathPolicy, Registry};
 pub use freshet_coordinator::Outcome;
 use freshet_coordinator::{LocalJob, View, probe, run_locally};
-use freshet_data::Result;
+use freshet_data::{Error, Result};
 use freshet_net::Storage;
 use freshet_plan::{JobGraph, MAX_PARALLELISM};
 pub use freshet_worker::Results;
@@ -16,6 +17,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::watch;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
+use crate::diagnostic;
 use crate::progress::Progress;
 
 pub struct RunnerOptions {
@@ -34,6 +36,7 @@ pub struct Runner {
     dir: WorkDir,
     /// How many jobs it has been given.
     jobs: usize,
+    left_out: Vec<Error>,
 }
 
 impl Runner {
@@ -46,7 +49,7 @@ impl Runner {
         // The system's temporary folder may be held in memory, so state spills beside the storage where it can.
         let dir = WorkDir::create(&storage.as_ref().and_then(Storage::local_path).unwrap_or_else(std::env::temp_dir))?;
         let storage = storage.map_or_else(|| Storage::local(&dir.path().join("storage"), false), Ok)?;
-        Ok(Self { options, storage, dir, jobs: 0 })
+        Ok(Self { options, storage, dir, jobs: 0, left_out: Vec::new() })
     }
 
     /// Runs the script's next job, or continues it: the storage knows a job by how many came before it. Once `stop`
@@ -72,18 +75,27 @@ impl Runner {
             graph,
             stop_after_rows: self.options.stop_after_rows,
             allow_state_loss: self.options.allow_state_loss,
+            disposable: self.options.storage.is_none(),
             view,
             commands,
             events,
         };
         self.jobs += 1;
         let working = Arc::new(worker).obey(self.storage.clone(), UnboundedReceiverStream::new(received), reports);
+        let last = seen.clone();
         let showing = async {
             while let (Some(progress), Ok(())) = (&progress, seen.changed().await) {
                 seen.borrow_and_update().status.iter().for_each(|status| progress.show(status));
             }
         };
-        tokio::join!(run_locally(job, stop), working, showing).0
+        let outcome = tokio::join!(run_locally(job, stop), working, showing).0;
+        self.left_out = last.borrow().status.iter().flat_map(JobStatus::left_out).collect();
+        outcome
+    }
+
+    /// Warns of the rows that the last job left out. Call it once that job's result has been printed.
+    pub fn report(&mut self) {
+        self.left_out.drain(..).for_each(|warning| diagnostic::warn(&warning, None));
     }
 }
 

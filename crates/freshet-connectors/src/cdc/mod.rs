@@ -28,7 +28,7 @@ use crate::database::{Address, Connection, Decoder, Dialect, Feed, Outlet, Outpu
 use crate::registry::{Connector, Readable, Setting};
 use crate::runtime::RUNTIME;
 use crate::source::{load, store};
-use crate::{PathPolicy, RowOrder, Source, Split, SplitReader, Wanted};
+use crate::{Holder, PathPolicy, RowOrder, Source, Split, SplitReader, Wanted};
 
 struct Cdc {
     address: Address,
@@ -158,11 +158,11 @@ impl Capture {
         Ok(Arc::new(decoder))
     }
 
-    async fn start(&self) -> Result<Position> {
+    async fn start(&self, disposable: bool) -> Result<Position> {
         let mut connection = Connection::open(&self.server).await?;
         let (origin, at) = match connection.dialect() {
             _ if self.choices.startup == Startup::Snapshot => (Origin::None, 0),
-            Dialect::Postgres => postgres::start(self, &mut connection).await?,
+            Dialect::Postgres => postgres::start(self, &mut connection, disposable).await?,
             Dialect::Mysql => mysql::start(self, &mut connection).await?,
         };
         Ok(Position::new(origin, at, self.choices.startup.takes_snapshot()))
@@ -180,9 +180,31 @@ impl Capture {
     }
 }
 
+fn split_at(position: &Position) -> Split {
+    Split { id: "changes".into(), size: 1, position: store(position) }
+}
+
+impl Holder for Capture {
+    fn hold(&self, disposable: bool) -> Result<(Split, String)> {
+        let position = RUNTIME.block_on(self.start(disposable))?;
+        let Origin::Postgres(slot) = &position.origin else { return Err(Error::internal("a capture has no slot")) };
+        Ok((split_at(&position), slot.describe(&self.server.address)))
+    }
+
+    fn release(&self, split: &Split) -> Result<()> {
+        let Position { origin: Origin::Postgres(slot), mark, .. } = load(&split.position)? else { return Ok(()) };
+        RUNTIME.block_on(postgres::release(self, &slot, mark.at))
+    }
+}
+
 impl Source for Arc<Capture> {
     fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
-        Ok(vec![Split { id: "changes".into(), size: 1, position: store(&RUNTIME.block_on(self.start())?) }])
+        Ok(vec![split_at(&RUNTIME.block_on(self.start(false))?)])
+    }
+
+    fn holder(&self) -> Option<&dyn Holder> {
+        let has_slot = self.server.address.dialect == Dialect::Postgres && self.choices.startup != Startup::Snapshot;
+        has_slot.then_some(&**self)
     }
 
     fn open(&self, split: &Split) -> Result<Box<dyn SplitReader>> {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use freshet_data::Result;
 use freshet_plan::proto::worker_command::Kind as Command;
-use freshet_plan::proto::{Checkpoint, Deploy, Goal, JobRecord, ListSplits, Listing, RateLimits, RunId};
+use freshet_plan::proto::{Checkpoint, Deploy, Goal, JobRecord, ListSplits, Listing, Nothing, RateLimits, RunId};
 use freshet_upgrade::{Fitted, fit, initial};
 
 use super::tables::choose_standbys;
 use super::{Activity, Job};
+use crate::cluster::WorkerLink;
 use crate::manifest::{self, Plan};
 use crate::run::Run;
 
@@ -21,6 +22,12 @@ impl Job {
         let Fitted { mut graph, mut checkpoint, .. } = fit(&last, &submitted.graph)?;
         choose_standbys(&mut graph, &mut checkpoint, &self.record().standby);
         Ok((Plan::new(graph.laid_out()?)?, checkpoint))
+    }
+
+    /// Tells the worker whether its listing with this number is in the job's record.
+    pub(super) fn close_listing(&self, worker: &WorkerLink, number: u64, is_stored: bool) {
+        let verdict = if is_stored { Command::ResultTaken } else { Command::Cancel };
+        worker.send(&RunId { job: self.name.clone(), number }, verdict(Nothing {}));
     }
 
     /// `listing` is a worker's answer to an earlier call, which found sources without splits.
@@ -36,7 +43,8 @@ impl Job {
             manifest::add_listing(&mut checkpoint, listing);
         } else if !nodes.is_empty() {
             let id = RunId { job: self.name.clone(), number: fastrand::u64(..) };
-            worker.send(&id, Command::ListSplits(ListSplits { graph: plan.json, parallelism, nodes }));
+            let disposable = self.record().disposable;
+            worker.send(&id, Command::ListSplits(ListSplits { graph: plan.json, parallelism, nodes, disposable }));
             self.activity = Activity::Listing(worker.clone(), id.number);
             return Ok(());
         }

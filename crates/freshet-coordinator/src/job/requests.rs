@@ -11,7 +11,7 @@ use freshet_upgrade::{Fitted, Report, fit};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use super::abandon::note_held_rows;
+use super::abandon::note_end;
 use super::upgrade::{Edit, add_version, plan_of_step};
 use super::view::ending;
 use super::{Activity, Job, Owner};
@@ -63,6 +63,8 @@ pub struct Answer {
     pub report: Option<Report>,
     /// Of a dry run: the version that would run.
     pub definition: Option<JobDefinition>,
+    /// Of a dry run: what `tune` had set, and that version lacks.
+    pub warnings: Vec<Error>,
 }
 
 pub type Reply = oneshot::Sender<Result<Answer>>;
@@ -100,6 +102,10 @@ pub struct Waiter {
 impl Waiter {
     pub fn stops(&self) -> bool {
         self.checkpoint.is_none()
+    }
+
+    pub fn saves(&self) -> bool {
+        self.savepoint
     }
 }
 
@@ -146,7 +152,9 @@ impl Job {
             (Request::Submit(request, results), _) => match self.prepare(&request).await {
                 Ok(None) => Ok(()),
                 Ok(Some((record, plans))) => {
-                    self.submit(JobRecord { attached: results.is_some(), ..record }, request.from.as_deref()).await?;
+                    // What a savepoint's sources hold belongs to the job that took it.
+                    let (attached, from) = (results.is_some(), request.from.as_deref());
+                    self.submit(JobRecord { attached, disposable: attached && from.is_none(), ..record }, from).await?;
                     (self.plans, self.results) = ((request.id, plans), results);
                     Ok(())
                 }
@@ -265,7 +273,7 @@ impl Job {
         tracing::info!(job = self.name, "submitted");
         self.start_afresh();
         let submit = |record: &mut JobRecord, _| {
-            note_held_rows(record);
+            note_end(record);
             let JobRecord { savepoints, versions, abandoned, .. } = std::mem::take(record);
             *record = JobRecord { savepoints, versions, abandoned, ..first.clone() };
             add_version(record, &from.map_or("submitted".into(), |url| format!("submitted from {url}")));

@@ -15,6 +15,7 @@ use freshet_upgrade::{Fitted, fit};
 use tokio::time::Instant;
 
 use super::requests::{check_parallelism, plans};
+use super::tune::{carried, tuned};
 use super::view::ending;
 use super::{Activity, Answer, Job, Reply};
 use crate::checkpointer::Event;
@@ -110,16 +111,20 @@ impl Job {
         if self.upgrade.is_some() || self.is_active() && self.record().fallback.is_some() {
             return Err(Error::failed(format!("job \"{}\" is being upgraded already", self.name)));
         }
+        let (present, mut warnings) = (self.definition_file(self.record().definition), Vec::new());
         let (definition, cause) = match request.target {
-            Target::Definition(definition) => (definition, "upgraded".to_owned()),
+            Target::Definition(definition) => {
+                let state = self.record().checkpoint.clone();
+                let (definition, lapsed) =
+                    carried(&read(&present).await?, definition, self.record().step as usize, state)?;
+                warnings = lapsed;
+                (definition, "upgraded".to_owned())
+            }
             Target::Version(number) => {
                 let Version { number, definition, .. } = *self.rollback_target(number)?;
                 (read::<JobDefinition>(&self.definition_file(definition)).await?, format!("rolled back to {number}"))
             }
-            Target::Tuning(settings) => {
-                let present = read(&self.definition_file(self.record().definition)).await?;
-                (super::tune::tuned(present, settings)?, "tuned".to_owned())
-            }
+            Target::Tuning(settings) => (tuned(read(&present).await?, settings)?, "tuned".to_owned()),
         };
         let plans = plans(&definition)?;
         if plans.iter().any(|plan| plan.graph.has_result()) {
@@ -130,7 +135,7 @@ impl Job {
         let fitted = self.fit_to(&plans)?;
         if request.dry_run {
             let report = fitted.map(|fitted| fitted.report);
-            return Ok(Prepared::Report(Answer { savepoint: None, report, definition: Some(definition) }));
+            return Ok(Prepared::Report(Answer { savepoint: None, report, definition: Some(definition), warnings }));
         }
         fitted.map_or(Ok(()), |fitted| fitted.report.check(request.allow_state_loss))?;
         let parallelism = request.parallelism.map(check_parallelism).transpose()?;

@@ -2,7 +2,7 @@
 
 use freshet_api::{JobState, JobStatus, Rate, RateWord};
 use freshet_data::Error;
-use freshet_plan::proto::{CheckpointInfo, Goal, Version};
+use freshet_plan::proto::{CheckpointInfo, Goal, NodeState, Version};
 
 use super::{Activity, Job};
 use crate::scheduler::Demand;
@@ -76,14 +76,24 @@ impl Job {
         let named = |name: &String| Some(name.clone()).filter(|name| !name.is_empty());
         let stored_error = Some(record.error.clone()).filter(|error| !error.is_empty());
         let limit = |rate: f64| if rate.is_finite() { Rate::Rows(rate) } else { Rate::Word(RateWord::None) };
+        let total =
+            |count: fn(&NodeState) -> u64| record.checkpoint.as_ref().map_or(0, |last| manifest::total(last, count));
         let mut status = JobStatus {
             name: self.name.clone(),
             state,
             parallelism: wanted.unwrap_or(record.last_parallelism),
             elastic: wanted.is_none(),
             restarts: record.restarts,
-            rows_read: record.checkpoint.as_ref().map_or(0, manifest::rows_read),
-            bad_records: record.checkpoint.iter().flat_map(|last| &last.nodes).map(|node| node.bad_records).sum(),
+            rows_read: total(|node| node.rows_read),
+            bad_records: total(|node| node.bad_records),
+            late_rows: total(|node| node.late_rows),
+            stray_retractions: total(|node| node.stray_retractions),
+            holds: record
+                .checkpoint
+                .iter()
+                .flat_map(|last| &last.nodes)
+                .filter_map(|node| named(&node.holds))
+                .collect(),
             version: record
                 .versions
                 .iter()

@@ -67,7 +67,8 @@ const cancel = (job) =>
   change(job, "cancel", {
     title: `Cancel ${job.name}`,
     body: h("p", null,
-      "The job ends at once, with no savepoint, and cannot be started again. Its retained checkpoints stay."),
+      "The job ends at once, with no savepoint, and cannot be started again. Its retained checkpoints stay.",
+      job.status.holds.map((held) => ` So does ${held}, which keeps the server's log from being removed.`).join("")),
     confirm: "Cancel job",
     dismiss: "Keep job",
     danger: true,

@@ -101,7 +101,7 @@ async fn apply(term: &Term, request: Statements) -> Result<StatementResults, Ref
     });
     let (Edited { shared, applied, mut changes, forced }, before) = editing.await?;
     if changes.iter().any(|change| change.action != Action::Created) {
-        for job in term.lineages.of_jobs(&term.leader, crate::lineage::is_in_use).await? {
+        for job in term.lineages.users(&term.leader).await? {
             changes.iter_mut().for_each(|change| _ = change.add_user("job", &job.name, &job.lineage));
         }
     }

@@ -1,9 +1,11 @@
 //! Aggregates and `OVER`: which calls go on with an accumulator, and which start empty.
 
+use std::collections::BTreeSet;
+
 use freshet_data::{SqlType, TypeKind};
 use freshet_plan::{
-    Aggregate, AggregateCall, AggregateFunction as Function, CallId, Frame, Operator, Over, OverCall, WindowShape,
-    Windowing,
+    Aggregate, AggregateCall, AggregateFunction as Function, CallId, Frame, Operator, Over, OverCall, SketchFunction,
+    WindowShape, Windowing,
 };
 
 use super::rows::Retractions;
@@ -24,6 +26,33 @@ impl Link {
         (&new.function, new.is_distinct()) == (&old.function, old.is_distinct())
             && self.has_values_of(&new.args, &old.args)
             && self.has_values_of(new.filter.as_slice(), old.filter.as_slice())
+    }
+
+    /// Whether both are what the planner makes of one `COUNT`, which leaves out the arguments that are `NOT NULL`.
+    fn is_same_count(&self, new: &AggregateCall, old: &AggregateCall) -> bool {
+        let digests = |terms: &[Term], call: &AggregateCall| {
+            Vec::from_iter(call.args.iter().map(|&arg| &terms[arg]).filter(|arg| !arg.gaps.lax).map(|arg| arg.digest))
+        };
+        [new, old].iter().all(|call| call.function == Function::Count && !call.distinct)
+            && digests(&self.new, new) == digests(&self.old, old)
+            && self.has_values_of(new.filter.as_slice(), old.filter.as_slice())
+    }
+
+    /// Whether a call that is not the same as an old one can still go on with its accumulator.
+    fn accumulates_alike(&self, new: &AggregateCall, old: &AggregateCall) -> bool {
+        use {Function::Percentile, Function::Sketch, SketchFunction::Percentile as Approximate};
+        match (&new.function, &old.function) {
+            (Percentile { .. }, Percentile { .. }) | (Sketch(Approximate { .. }), Sketch(Approximate { .. })) => {
+                let unchanged = AggregateCall { function: old.function.clone(), ..new.clone() };
+                !self.retracts && self.is_same_call(&unchanged, old)
+            }
+            // An earlier row must count as it did when it came, whether it is joined again or retracted.
+            _ => {
+                self.is_same_count(new, old)
+                    && new.args.iter().all(|&arg| !self.new[arg].gaps.null)
+                    && (!self.retracts || old.args.iter().all(|&arg| !self.old[arg].gaps.lax))
+            }
+        }
     }
 
     fn keeps_bytes(&self, new: &[usize], old: &[usize]) -> bool {
@@ -80,7 +109,13 @@ impl Draft<'_> {
         self.pairing.old_outputs = old_keys.iter().map(|&key| self.link(0).old[key].clone()).collect();
         self.match_keys(keys, old_keys)?;
 
-        let places = match_calls(calls, old_calls, |new, old| self.link(0).is_same_call(new, old));
+        let link = self.link(0);
+        let mut places = match_calls(calls, old_calls, |new, old| link.is_same_call(new, old));
+        let mut free = BTreeSet::from_iter(0..old_calls.len());
+        places.iter().flatten().for_each(|place| _ = free.remove(place));
+        for (call, place) in calls.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+            *place = free.extract_if(.., |&old| link.accumulates_alike(call, &old_calls[old])).next();
+        }
         let (names, [updating, was_updating]) = (self.call_names(keys.len(), places.len()), self.updating(0));
         let results: Vec<_> = old_calls.iter().map(|call| Term::unique(&call.ty)).collect();
         for ((call, place), name) in calls.iter().zip(&places).zip(names) {
@@ -88,6 +123,7 @@ impl Draft<'_> {
                 self.require(!self.link(0).retracts, || {
                     format!("takes updates, so the new \"{name}\" would get retractions of rows that it never counted")
                 })?;
+                self.require_new_count(call, old_calls, &name)?;
                 let value = call.value_of_no_rows();
                 let gaps = Gaps { null: is_windowed && value.is_none(), ..Gaps::default() };
                 self.pairing.outputs.push(Term::blank(value, &call.ty, gaps));
@@ -104,7 +140,8 @@ impl Draft<'_> {
             self.require(keeps_bytes || is_plain || is_chosen && !call.is_distinct() && !updating, || {
                 format!("holds the values of \"{name}\" in a type that is stored differently from the new one")
             })?;
-            self.pairing.outputs.push(match keeps_result(&call.function, &call.ty, &results[place].ty) {
+            let is_same = call.function == old_calls[place].function;
+            self.pairing.outputs.push(match is_same && keeps_result(&call.function, &call.ty, &results[place].ty) {
                 true => results[place].cast(&call.ty),
                 false => Term::unique(&call.ty),
             });
@@ -126,6 +163,19 @@ impl Draft<'_> {
         // A group that no row reaches emits nothing, but a window closes all the same.
         self.pairing.holds_rejects &= is_windowed;
         Ok(places)
+    }
+
+    /// A `COUNT` whose SQL is as it was must not start again unasked.
+    fn require_new_count<'c>(
+        &self,
+        call: &AggregateCall,
+        old: impl IntoIterator<Item = &'c AggregateCall>,
+        name: &str,
+    ) -> Result<(), Mismatch> {
+        let link = self.link(0);
+        self.require(!old.into_iter().any(|old| link.is_same_count(call, old) && !link.is_same_call(call, old)), || {
+            format!("cannot go on with \"{name}\", since what it counts has gained or lost NOT NULL")
+        })
     }
 
     fn is_same_window(&self, new: Option<Windowing>, old: Option<Windowing>) -> bool {
@@ -153,16 +203,24 @@ impl Draft<'_> {
             "would forget keys by another clock".into()
         })?;
         // Without a time, a partition is worked out again from its rows, so a call whose type has changed may as well be new.
-        let places = match_calls(&new.calls, &old.calls, |call, other| {
+        let is_same = |call: &OverCall, other: &OverCall| {
             link.is_same_function(call, other)
                 && (new.time.is_some() || link.keeps_bytes(&arguments(call), &arguments(other)))
-        });
+        };
+        let places = match_calls(&new.calls, &old.calls, is_same);
         self.pass_on(Retractions::Exact)?;
 
         let results: Vec<_> = self.old_node.schema[widths[1]..].iter().map(|field| Term::unique(&field.ty)).collect();
         for (index, name) in self.call_names(widths[0], places.len()).into_iter().enumerate() {
             let (call, ty) = (&new.calls[index], self.pairing.node.schema[widths[0] + index].ty.clone());
             let Some(place) = places[index] else {
+                if let (Some(_), OverCall::Aggregate { call, frame }) = (new.time, call) {
+                    let in_frame = old.calls.iter().filter_map(|other| match other {
+                        OverCall::Aggregate { call, frame: other } if other == frame => Some(call),
+                        _ => None,
+                    });
+                    self.require_new_count(call, in_frame, &name)?;
+                }
                 self.pairing.outputs.push(Term::blank(None, &ty, Gaps::default()));
                 let (fate, effect) = match (new.time, call) {
                     (None, _) => {

@@ -55,6 +55,14 @@ impl Draft<'_> {
             }
         };
         let mut now: Vec<_> = new.columns.iter().zip(&self.pairing.node.schema).map(column).collect();
+        for (columns, own, other) in [(&mut now, new, old), (&mut before, old, new)] {
+            for (term, column) in columns.iter_mut().zip(&own.columns) {
+                let TableColumn::Physical(column) = *column else { continue };
+                let is_strict = |at: usize| !other.table.columns[at].ty.nullable;
+                term.gaps.lax = own.table.columns[column].ty.nullable
+                    && earlier_column(column, &own.table, &other.table).is_some_and(is_strict);
+            }
+        }
         let mut watermarks = Vec::new();
         for (source, columns, zone) in [(new, &mut now, self.new.zone()), (old, &mut before, self.old.zone())] {
             columns.extend(Vec::from_iter(source.computed.iter().map(|expr| Term::of(expr, columns, zone))));
@@ -174,9 +182,9 @@ impl Draft<'_> {
                 // A renamed column may have taken the name that another gave up.
                 return !(has_renames && was_at(column));
             }
-            // A result's names are only aliases, and a made-up one only says where a column is.
+            // A result's names are only aliases, so its columns may move. One that is gone must take its name with it.
             let is_gone = link.new.iter().all(|other| other.digest != link.old[namesake].digest);
-            is_gone && !(0..link.old.len()).any(was_at) && !(term.gaps.new && name.contains('$'))
+            is_gone && !(0..link.old.len()).any(was_at)
         };
         (0..fields.len()).filter(is_replaced).collect()
     }

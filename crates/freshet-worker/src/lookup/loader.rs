@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_connectors::{Load, Read, Reload, RowOrder, Source, SplitReader, wall_clock};
+use freshet_connectors::{Load, Read, Reload, RowOrder, Source, Split, SplitReader, wall_clock};
 use freshet_data::{ChangeBatch, Column, Error, ErrorKind, Layout, Result};
 use freshet_operators::{Lookups, Matches};
 use parking_lot::RwLock;
@@ -104,10 +104,18 @@ impl Lookups for Loaded {
 
 impl Thread {
     fn reload(&self, mut schedule: Reload, retries: usize) -> Result<()> {
-        let mut failures = 0;
+        let (mut failures, mut had_files) = (0, false);
         loop {
             let start = wall_clock();
-            let due = match self.load() {
+            let loaded = self.source.splits(1, RowOrder::Matters).and_then(|splits| {
+                // Between deleting the old files and writing the new, every row would miss.
+                if splits.is_empty() && had_files && failures < retries {
+                    return Err(Error::failed("its files are gone"));
+                }
+                had_files = !splits.is_empty();
+                self.load(splits)
+            });
+            let due = match loaded {
                 Ok(table) => {
                     self.replace(&self.table, table);
                     self.health.send_replace(Some(Ok(())));
@@ -135,9 +143,9 @@ impl Thread {
         error.kind() == ErrorKind::Unavailable || self.health.borrow().is_some()
     }
 
-    fn load(&self) -> Result<Held> {
+    fn load(&self, splits: Vec<Split>) -> Result<Held> {
         let table = RwLock::new(self.table.read().blank());
-        for split in self.source.splits(1, RowOrder::Matters)? {
+        for split in splits {
             let mut reader = self.source.open(&split)?;
             reader.wake_with(self.waiter.waker.clone());
             loop {

@@ -2,7 +2,7 @@ use freshet_connectors::PathPolicy;
 use freshet_data::{ErrorKind, Field, Scalar, TypeKind, column};
 use freshet_expr::{Environment, Expr};
 use freshet_net::decode_error;
-use freshet_plan::proto::{Checkpoint, Deploy};
+use freshet_plan::proto::{Checkpoint, Deploy, ListSplits, NodeState};
 use freshet_plan::{Chain, Exchange, Fingerprint, Input, JobSettings, Node, Sink};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -64,8 +64,10 @@ async fn a_panic_in_a_task_fails_only_its_job() {
 
     let mut outcome = async |value: i64| {
         let (graph, run) = (select(value), Some(RunId { job: value.to_string(), number: 1 }));
-        let listed = worker.list_splits(&ListSplits { graph: graph.clone(), parallelism: 1, nodes: vec![0] }).unwrap();
-        let Event::Listing(Listing { nodes }) = listed else { panic!("{listed:?}") };
+        let request = ListSplits { parallelism: 1, nodes: vec![0], ..ListSplits::default() };
+        let planned = JobGraph::from_json(&graph).unwrap();
+        let mut nodes = vec![NodeState::default(); planned.nodes.len()];
+        worker.list_splits(&planned, &request, &mut nodes).unwrap();
         let checkpoint = Some(Checkpoint { nodes, ..Checkpoint::default() });
         let deploy = Deploy { graph, slots: vec![0], checkpoint, ..Deploy::default() };
         commands.send(WorkerCommand { run, kind: Some(Command::Deploy(deploy)) }).unwrap();

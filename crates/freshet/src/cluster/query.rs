@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::task::block_in_place;
 
 use super::{Client, Content, Route};
-use crate::diagnostic::{Failure, note};
+use crate::diagnostic::{Failure, note, warn};
 use crate::output::{OutputFormat, Printer, print_rows};
 
 /// Posts `request`, and prints its results until they end or `stop` resolves. Returns whether it was stopped.
@@ -57,6 +57,10 @@ pub async fn query(
                     block_in_place(|| printer.results()(decode_batch(batch)?))?;
                 }
                 QueryEvent::Rows { .. } => return Err(Error::internal("the rows came as text").into()),
+                QueryEvent::Warning { problem } => {
+                    std::mem::take(&mut printer).finish(true)?;
+                    warn(&problem.into(), None);
+                }
                 QueryEvent::Finished => return Ok::<_, Failure>(false),
                 QueryEvent::Failed { problem } => return Err(problem.into()),
             }

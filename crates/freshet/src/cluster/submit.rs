@@ -187,7 +187,11 @@ async fn wait(client: &Client, name: &str) -> Result<()> {
     };
     loop {
         match client.watch(name, has_ended).await {
-            Ok(JobStatus { state: JobState::Finished, .. }) => return Ok(()),
+            Ok(status) if status.state == JobState::Finished => {
+                drop(progress);
+                status.left_out().iter().for_each(|warning| diagnostic::warn(warning, None));
+                return Ok(());
+            }
             Ok(JobStatus { state, error, .. }) => {
                 let why = error.map(|error| format!(": {error}")).unwrap_or_default();
                 let verb = if state == JobState::Failed { "has" } else { "was" };

@@ -151,6 +151,7 @@ impl Shell {
         let printer = Printer::for_job(self.format, &graph)?;
         let outcome = runner.run(graph, printer.results(), self.interrupt.requested()).await;
         printer.finish(outcome.is_ok())?;
+        runner.report();
         Ok(if outcome? == runner::Outcome::Stopped { Ending::Stopped } else { finished })
     }
 }

@@ -1,6 +1,7 @@
 //! PostgreSQL's side of a capture: its publication, its replication slot and its views.
 
 mod log;
+mod release;
 mod watch;
 mod wire;
 
@@ -11,11 +12,13 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) use self::log::follow;
+pub(super) use self::release::release;
+use self::release::{drop_own, end_readers};
 use self::watch::Footprint;
 use super::Capture;
 use super::options::Startup;
 use super::position::{Origin, View};
-use crate::database::{Connection, Decoder, Dialect, TableName};
+use crate::database::{Address, Connection, Decoder, Dialect, TableName};
 
 const SQL: Dialect = Dialect::Postgres;
 const PAUSE: Duration = Duration::from_millis(50);
@@ -32,11 +35,15 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    pub fn describe(&self, address: &Address) -> String {
+        format!("the replication slot \"{}\" of {address}", self.name)
+    }
+
     fn lock(&self) -> u64 {
         xxh3_64(self.name.as_bytes()) >> 1
     }
 
-    /// Keeps other jobs from replacing it during a snapshot, when nothing reads it yet.
+    /// Keeps other jobs from replacing or dropping it while it is made, and during a snapshot, when nothing reads it yet.
     pub async fn hold(&self, connection: &mut Connection) -> Result<()> {
         connection.execute(&format!("SELECT pg_advisory_lock_shared({})", self.lock())).await
     }
@@ -47,7 +54,7 @@ fn relation(table: &TableName) -> String {
 }
 
 /// Makes a new slot, or for `committed-offset` takes the one that is there.
-pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Result<(Origin, u64)> {
+pub(super) async fn start(capture: &Capture, connection: &mut Connection, disposable: bool) -> Result<(Origin, u64)> {
     let (address, choices) = (&capture.server.address, &capture.choices);
     let level = connection.query("SHOW wal_level").await?.text(0, 0);
     if level != "logical" {
@@ -64,11 +71,13 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
     // Tables that were given the same name for their slots still get one each.
     let declared =
         [&capture.table.name, &address.database, &choices.schemas.text, &choices.tables.text].map(String::as_str);
+    // A query of a table must not replace the slot of a stopped job that reads it too.
+    let declared = declared.join("\0") + if disposable { "\0disposable" } else { "" };
     let keeps = choices.startup == Startup::Committed;
     let name = if keeps {
         choices.slot.clone()
     } else {
-        format!("{:.54}_{:08x}", choices.slot, xxh3_64(declared.join("\0").as_bytes()) as u32)
+        format!("{:.54}_{:08x}", choices.slot, xxh3_64(declared.as_bytes()) as u32)
     };
     let publication = choices.publication.clone().unwrap_or_else(|| name.clone());
     let slot = Slot { name, publication, reader: format!("freshet-{:016x}", fastrand::u64(..)), footprints };
@@ -87,15 +96,26 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
         check_publication(capture, connection, &slot, &tables).await?;
         return Ok((Origin::Postgres(slot), at));
     }
+    slot.hold(connection).await?;
+    let made = make_slot(capture, connection, &slot, &tables).await;
+    if made.is_err() && !keeps {
+        // No checkpoint will name what has been made so far. The first error is the one that says why.
+        drop(drop_own(capture, connection, &slot).await);
+    }
+    Ok((Origin::Postgres(slot), made?))
+}
+
+/// Replaces any slot of its name, and gives the place in the log at which it starts.
+async fn make_slot(capture: &Capture, connection: &mut Connection, slot: &Slot, tables: &[TableName]) -> Result<u64> {
+    let (address, choices, name) = (&capture.server.address, &capture.choices, SQL.text(&slot.name));
     let privileged = |error: Error| match error.kind() {
         ErrorKind::Failed => {
             error.with_hint(format!("the user needs REPLICATION: ALTER ROLE {} REPLICATION", SQL.name(&address.user)))
         }
         _ => error,
     };
-    let drop = format!("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = {name}");
-    connection.execute(&drop).await.map_err(privileged)?;
-    publish(capture, connection, &slot, &tables).await?;
+    slot.remove(connection).await.map_err(privileged)?;
+    publish(capture, connection, slot, tables).await?;
     let create = format!("SELECT lsn - '0/0' FROM pg_create_logical_replication_slot({name}, 'pgoutput')");
     let at = connection.query(&create).await.map_err(privileged)?.number(0, 0)?;
     if choices.startup.takes_snapshot() {
@@ -107,7 +127,7 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection) -> Res
             )));
         }
     }
-    Ok((Origin::Postgres(slot), at))
+    Ok(at)
 }
 
 async fn wait_until(connection: &mut Connection, condition: &str, pauses: usize) -> Result<bool> {
@@ -256,9 +276,7 @@ async fn take_over(capture: &Capture, slot: &Slot, at: u64) -> Result<()> {
     if end_of_log(&mut connection).await? < at {
         return Err(lost(slot, "is on a server whose log ends before this checkpoint"));
     }
-    let earlier = format!("FROM pg_stat_activity WHERE application_name = {}", SQL.text(&slot.reader));
-    // If they stay, the server says that the slot is in use.
-    wait_until(&mut connection, &format!("count(pg_terminate_backend(pid)) = 0 {earlier}"), 200).await.map(drop)
+    end_readers(&mut connection, slot).await
 }
 
 /// Starts a transaction that sees `table` as it is now.

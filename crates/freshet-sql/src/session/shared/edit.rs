@@ -11,7 +11,7 @@ use freshet_data::{Error, Result};
 use freshet_plan::secret;
 
 use super::{Change, Definition, Definitions, Kind, SharedCatalog};
-use crate::binder::path_in_option;
+use crate::binder::{at_option, path_in_option};
 use crate::catalog::functions::{Body, Function};
 use crate::catalog::text::{self, Purpose, full_name, short_name};
 use crate::catalog::{Catalog, DEFAULT, Key, Object};
@@ -167,8 +167,17 @@ impl Session {
         let mut probe = Self::new(self.connectors.clone());
         probe.catalog.shared = Some(reader.catalog.into());
         written.iter().try_for_each(|stored| probe.uses_of(stored).1)?;
+        made.objects.iter().try_for_each(|((key, _), object)| probe.check_table(key, object))?;
         self.catalog.shared = probe.catalog.shared;
         Ok(())
+    }
+
+    /// A mistake in a shared table's options would be found by somebody else. One with none is a pattern for `LIKE`.
+    fn check_table(&self, key: &Key, object: &Object) -> Result<()> {
+        let Object::Table(definition) = object else { return Ok(()) };
+        let Some((_, span)) = definition.options.values().next() else { return Ok(()) };
+        let table = self.bind(|binder| binder.schema(&key[2], definition))?.table;
+        self.connectors.check(&table).map_err(|error| at_option(error, &definition.options, *span))
     }
 
     fn explain_unknown(&self, error: Error) -> Error {
