@@ -38,6 +38,16 @@ fn a_query_streams_each_result_as_text() {
 }
 
 #[test]
+fn planning_stops_at_the_hundredth_mistake() {
+    let rig = Rig::start(1, &[]);
+    let script = "SELEC 1;\n".repeat(100_000);
+    let count = |route, field: &str| post(&rig, route, json!({"sql": script})).1[0][field].as_array().unwrap().len();
+    assert_eq!((count("plans", "others"), count("check", "mistakes")), (99, 100));
+    let refused = rig.client.submit("wrong", &script[..9000], &[]);
+    assert!(refused.code == Some(2) && refused.stderr.contains("stopping after 100 mistakes"), "{refused:?}");
+}
+
+#[test]
 fn every_refusal_is_a_problem_that_says_why() {
     let rig = Rig::start(1, &[]);
     let large = json!({"sql": " ".repeat(33 << 20)}).to_string();

@@ -1,10 +1,8 @@
 //! What an editor asks while SQL is being typed: what is wrong with it, and what could be written next.
 
-use std::collections::HashSet;
-
 use axum::Json;
 use freshet_api::{Checked, CheckedStatement, ColumnWords, Problem, Script, Span, StatementKind, TableWords, Words};
-use freshet_sql::{ListedColumn, ListedObject, Outcome, short_name};
+use freshet_sql::{ListedColumn, ListedObject, Mistakes, Outcome, short_name};
 use utoipa_axum::routes;
 
 use crate::refusal::Answer;
@@ -16,11 +14,11 @@ pub fn routes() -> Routes {
     Routes::new().developer(routes!(check_script)).developer(routes!(list_words)).viewer(routes!(list_built_in_words))
 }
 
-/// Finds every mistake of a script. It runs nothing, and answers 200 whatever it finds.
+/// Finds a script's mistakes, and stops at the 100th. It runs nothing, and answers 200 whatever it finds.
 #[utoipa::path(post, path = "/check", tag = "sql", request_body = Script, responses((status = OK, body = Checked)))]
 async fn check_script(term: Term, Json(script): Json<Script>) -> Answer<Checked> {
     let checking = term.planner.in_session(script, |mut session, sql| {
-        let (mut checked, mut seen) = (Checked::default(), HashSet::new());
+        let (mut checked, mut mistakes) = (Checked::default(), Mistakes::default());
         for statement in freshet_sql::split(sql)? {
             let kind = match session.execute(&statement) {
                 Ok(Outcome::Done) => StatementKind::Definition,
@@ -28,9 +26,7 @@ async fn check_script(term: Term, Json(script): Json<Script>) -> Answer<Checked>
                 Ok(Outcome::Job(graph)) if graph.has_result() => StatementKind::Query,
                 Ok(Outcome::Job(_)) => StatementKind::Insert,
                 Err(error) => {
-                    // A mistake in a table's options comes up at every use of the table.
-                    let is_new = seen.insert((error.span(), error.message().to_owned()));
-                    checked.mistakes.extend(is_new.then(|| error.into()));
+                    mistakes.add(&error);
                     StatementKind::Mistake
                 }
             };
@@ -42,7 +38,11 @@ async fn check_script(term: Term, Json(script): Json<Script>) -> Answer<Checked>
                 kind,
                 parameters,
             });
+            if mistakes.are_enough() {
+                break;
+            }
         }
+        checked.mistakes.extend(mistakes.into_errors().map(Problem::from));
         Ok(checked)
     });
     Ok(Json(checking.await?))

@@ -12,7 +12,7 @@ use freshet_expr::Module;
 use freshet_plan::JobGraph;
 use freshet_plan::proto::JobDefinition;
 use freshet_sql::lineage::Lineage;
-use freshet_sql::{Outcome, Parameters, ReadModule, Rows, Session};
+use freshet_sql::{Mistakes, Outcome, Parameters, ReadModule, Rows, Session};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
@@ -64,27 +64,28 @@ impl Planner {
         Ok(Self { catalog: Store::open(&leader).await?.into(), leader, denied, turns: Semaphore::new(AT_ONCE) })
     }
 
-    /// A refusal has every mistake of the script.
+    /// A refusal has the script's mistakes.
     pub async fn plan(&self, script: Script) -> Result<Planned, Refusal> {
         self.strictly(script, |mut session, opened, script| {
             let parameters = Parameters::new(script.parameters.clone())?.shown(texts(script));
             let mut planned =
                 Planned { sql: freshet_sql::redact(&standing_alone(script)?), parameters, ..Planned::default() };
             planned.version = opened.version;
-            let mut errors = Vec::new();
+            let mut mistakes = Mistakes::default();
             for statement in freshet_sql::split(&script.sql)? {
                 match session.execute(&statement) {
                     Ok(Outcome::Done) => {}
                     Ok(Outcome::Rows(Rows { columns, rows })) => planned.shown.push(Shown { columns, rows }),
                     Ok(Outcome::Job(graph)) => planned.graphs.push(graph),
-                    // A mistake in a table's options comes up at every use of the table.
-                    Err(error) if errors.contains(&error) => {}
-                    Err(error) => errors.push(error),
+                    Err(error) => _ = mistakes.add(&error),
                 }
                 planned.warnings.extend(session.warnings().iter().cloned().map(Problem::from));
+                if mistakes.are_enough() {
+                    break;
+                }
             }
             planned.lineage = session.take_lineage();
-            let mut errors = errors.into_iter();
+            let mut errors = mistakes.into_errors();
             let Some(mut refusal) = errors.next().map(Refusal::from) else { return Ok(planned) };
             refusal.problem.others = errors.map(Problem::from).collect();
             Err(refusal)

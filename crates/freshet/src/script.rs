@@ -9,12 +9,9 @@ use std::sync::Arc;
 use freshet_api::Problem;
 use freshet_connectors::{PathPolicy, Registry};
 use freshet_data::{Error, Result, Span};
-use freshet_sql::{MAX_SCRIPT_BYTES, Outcome, Parameters, Session, Statement};
+use freshet_sql::{MAX_SCRIPT_BYTES, MOST_MISTAKES, Mistakes, Outcome, Parameters, Session, Statement};
 
 use crate::diagnostic::{self, Failure};
-
-/// Showing one takes time in proportion to the whole script.
-const MOST_MISTAKES: usize = 100;
 
 #[derive(clap::Args)]
 pub struct ScriptArgs {
@@ -107,16 +104,14 @@ impl Script {
 
     /// Shows every mistake in `statements`, leaving `session` as it is. Returns the warnings.
     pub fn check(&self, session: &Session, statements: &[Statement]) -> Result<Vec<Error>, Failure> {
-        let (mut session, mut shown, mut outcome) = (session.clone(), Vec::new(), Ok(Vec::new()));
+        let (mut session, mut mistakes, mut outcome) = (session.clone(), Mistakes::default(), Ok(Vec::new()));
         for statement in statements {
-            // A mistake in a table's options comes up at every use of the table.
             if let Err(error) = session.execute(statement)
-                && (error.span().is_none() || !shown.contains(&error))
+                && mistakes.add(&error)
             {
-                shown.push(error.clone());
                 outcome = outcome.and(Err(self.show(error, statement)));
-                if shown.len() == MOST_MISTAKES {
-                    diagnostic::note(format_args!("stopping after {MOST_MISTAKES} mistakes"));
+                if mistakes.are_enough() {
+                    note_enough();
                     break;
                 }
             }
@@ -128,8 +123,12 @@ impl Script {
     /// Shows a cluster's refusal of it, with every mistake at its place.
     pub fn refused(&self, mut problem: Problem) -> Failure {
         let others = std::mem::take(&mut problem.others);
+        let are_enough = others.len() + 1 >= MOST_MISTAKES;
         let failure = diagnostic::show(&problem.into(), Some(self));
         others.into_iter().for_each(|other| drop(diagnostic::show(&other.into(), Some(self))));
+        if are_enough {
+            note_enough();
+        }
         failure
     }
 
@@ -143,4 +142,8 @@ impl Script {
         let end = start + statement.text().lines().next().unwrap_or_default().len();
         diagnostic::show(&error.at(Span { start, end }), Some(self))
     }
+}
+
+fn note_enough() {
+    diagnostic::note(format_args!("stopping after {MOST_MISTAKES} mistakes"));
 }
