@@ -143,6 +143,7 @@ fn a_preview_ends_at_its_limits_or_with_its_client_and_takes_no_jobs_slot() {
     assert_eq!((counted.changes().count(), counted.table().len()), (3, 1), "an update is not cut in half");
     assert!(counted.stderr.contains("limit of 4 changes"), "{}", counted.stderr);
     assert!(rig.preview(ENDLESS, &["--timeout", "300ms"]).succeeded().stderr.contains("after 0.3 s"));
+    assert_refused(rig.preview(ENDLESS, &["--timeout", "30"]), "with its unit");
     assert_refused(rig.preview(ENDLESS, &["--timeout", "1h"]), "1 to 600000 ms");
     rig.wait_until_no_preview_is_left();
 

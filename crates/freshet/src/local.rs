@@ -40,7 +40,7 @@ pub struct RunArgs {
 #[derive(clap::Args)]
 pub struct Memory {
     /// The memory for state and buffers; state beyond it goes to disk
-    #[arg(long = "memory", value_name = "SIZE", default_value = "2g", value_parser = crate::parse_size)]
+    #[arg(long = "memory", value_name = "SIZE", default_value = "2g", value_parser = crate::input::size)]
     bytes: u64,
 }
 

@@ -6,6 +6,7 @@
 mod check;
 mod cluster;
 mod diagnostic;
+mod input;
 mod inspect;
 mod interrupt;
 mod local;
@@ -116,9 +117,4 @@ fn allow_all_descriptors() {
         // A process that runs out of them says so then.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
     }
-}
-
-/// Reads a size such as `512m` or `4g` from the command line.
-fn parse_size(text: &str) -> Result<u64, &'static str> {
-    freshet_connectors::parse_size(text).ok_or("write a size like 512m or 4g")
 }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 
 use axum::http::Method;
 use freshet_api::StoredModule;
-use freshet_data::{Error, Result};
+use freshet_data::Result;
 use freshet_expr::Module;
 use freshet_wasm::MAX_MODULE_BYTES;
 
 use crate::cluster::{Client, Content};
 use crate::diagnostic::Failure;
+use crate::input;
 use crate::script::{Script, Settings};
 
 pub fn read(path: &str, exports: &[String]) -> Result<Module> {
@@ -20,12 +20,7 @@ pub fn read(path: &str, exports: &[String]) -> Result<Module> {
 }
 
 fn code(path: &str) -> Result<Vec<u8>> {
-    let mut code = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_MODULE_BYTES as u64 + 1).read_to_end(&mut code));
-    if read.map_err(|error| Error::invalid(error.to_string()))? > MAX_MODULE_BYTES {
-        return Err(Error::invalid(format!("it is larger than the limit of {} MiB", MAX_MODULE_BYTES >> 20)));
-    }
-    Ok(code)
+    input::whole(File::open(path), MAX_MODULE_BYTES, "build it without debugging information")
 }
 
 /// Returns each file's id in the cluster.

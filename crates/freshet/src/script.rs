@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use freshet_data::{Error, Result, Span};
 use freshet_sql::{MAX_SCRIPT_BYTES, MOST_MISTAKES, Mistakes, Outcome, Parameters, Session, Statement};
 
 use crate::diagnostic::{self, Failure};
+use crate::input::whole;
 
 #[derive(clap::Args)]
 pub struct ScriptArgs {
@@ -84,17 +85,11 @@ impl Script {
     fn read(path: &Path) -> Result<Self> {
         let piped = path == Path::new("-");
         let name = if piped { "<stdin>".into() } else { path.display().to_string() };
-        let unreadable = |why: &dyn std::fmt::Display| Error::invalid(format!("cannot read {name}: {why}"));
-        let input: Box<dyn Read> =
-            if piped { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(|error| unreadable(&error))?) };
-        let mut bytes = Vec::new();
-        input.take(MAX_SCRIPT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
-        if bytes.len() > MAX_SCRIPT_BYTES {
-            return Err(unreadable(&format!("it is larger than the limit of {} MiB", MAX_SCRIPT_BYTES >> 20))
-                .with_hint("put long lists of values in a file, and read it as a table"));
-        }
-        let text = freshet_connectors::text_of(&bytes).map_err(|error| error.context(format!("cannot read {name}")))?;
-        Self::new(name, text.to_owned())
+        let (most, hint) = (MAX_SCRIPT_BYTES, "put long lists of values in a file, and read it as a table");
+        let bytes = if piped { whole(Ok(io::stdin()), most, hint) } else { whole(File::open(path), most, hint) };
+        let text = bytes.and_then(|bytes| freshet_connectors::text_of(&bytes).map(str::to_owned));
+        let text = text.map_err(|error| error.context(format!("cannot read {name}")))?;
+        Self::new(name, text)
     }
 
     /// Executes one of its statements, and shows the error if that fails.

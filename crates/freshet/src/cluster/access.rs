@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::report::{Format, print_fields, print_list};
 use super::{ClusterArgs, ListArgs, Route};
 use crate::diagnostic::{Failure, note};
+use crate::input::duration;
 use crate::output::write;
 
 #[derive(clap::Subcommand)]
@@ -105,12 +106,6 @@ fn role(name: String) -> serde_json::Result<Role> {
 fn quota(text: &str) -> Result<Quota, &'static str> {
     let slots = (text != "none").then(|| text.parse()).transpose();
     slots.map(|slots| Quota { slots }).map_err(|_| "write a whole number, or `none`")
-}
-
-/// It needs its unit: Flink's milliseconds would be a surprise here.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = freshet_plan::parse_duration(text).ok().filter(|_| text.ends_with(char::is_alphabetic));
-    duration.ok_or("write a duration with its unit, like 30s, 12h or 90d")
 }
 
 fn since(text: &str) -> Result<Timestamp, &'static str> {

@@ -14,6 +14,7 @@ use super::client::Content;
 use super::report::{Format, print_list};
 use super::{ClusterArgs, ListArgs};
 use crate::diagnostic::{Failure, note};
+use crate::input::duration;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -122,10 +123,6 @@ struct WebhookArgs {
 /// One of the words that the API has for a `T`.
 fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
     T::deserialize(StrDeserializer::new(text))
-}
-
-fn duration(text: &str) -> freshet_data::Result<Duration> {
-    freshet_plan::parse_duration(text)
 }
 
 fn condition(text: &str) -> Result<(RuleMetric, Comparison, f64), String> {

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::Client;
 use super::report::Format;
 use crate::diagnostic::{Failure, note};
-use crate::output::write;
+use crate::output::{plain, write};
 
 /// Longer than a run needs to be judged.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -39,8 +39,6 @@ pub async fn doctor(client: &Client, name: &str, format: Format) -> Result<(), F
 }
 
 fn describe(finding: &Finding) -> String {
-    // An error or a key may quote a row, whose control characters must not reach the terminal.
-    let plain = |text: &str| text.replace(char::is_control, " ");
     let keys = finding.hot_keys.iter().map(|hot| {
         format!("{:3.0}%  {}", hot.share * 100.0, hot.key.as_deref().unwrap_or("(a viewer is not shown keys)"))
     });

@@ -5,7 +5,7 @@ use freshet_api::{JobLineage, Lineage, LineageObject, SourceColumn};
 use super::report::Format;
 use super::{ListArgs, Route};
 use crate::diagnostic::{Failure, note};
-use crate::output::write;
+use crate::output::{plain, write};
 
 #[derive(clap::Args)]
 pub struct LineageArgs {
@@ -31,7 +31,7 @@ pub async fn lineage(LineageArgs { name, job, list }: LineageArgs) -> Result<(),
     let mut lines: Vec<_> = lineage.jobs.iter().flat_map(job_lines).collect();
     lines.extend((!lineage.views.is_empty()).then(|| format!("shared views: {}", lineage.views.join(", "))));
     // A name may have control characters, which must not reach the terminal.
-    write(lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect::<String>().as_bytes())
+    write(lines.iter().map(|line| plain(line) + "\n").collect::<String>().as_bytes())
 }
 
 fn job_lines(JobLineage { job, state, reads, writes, views, functions, .. }: &JobLineage) -> Vec<String> {

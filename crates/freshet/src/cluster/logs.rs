@@ -6,10 +6,10 @@ use freshet_api::{LogLine, LogPage, MOST_IN_A_PAGE, Profile, ProfileRequest, Sta
 use freshet_log::printable;
 use serde_json::json;
 
-use super::access::duration;
 use super::report::Format;
 use super::{JobArgs, Route};
 use crate::diagnostic::{Failure, note};
+use crate::input::duration;
 use crate::output::write;
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(500);

@@ -1,7 +1,6 @@
 //! `freshet preview`: shows what a script would write, perhaps from rows in local files.
 
 use std::fs::File;
-use std::io::Read;
 use std::num::NonZero;
 use std::path::Path;
 use std::time::Duration;
@@ -13,6 +12,7 @@ use super::ClusterArgs;
 use super::query::query;
 use super::submit::request_script;
 use crate::diagnostic::Failure;
+use crate::input;
 use crate::output::OutputFormat;
 use crate::script::{ScriptArgs, parse_setting};
 
@@ -30,7 +30,7 @@ pub struct PreviewArgs {
     #[arg(long, value_name = "N")]
     max_rows: Option<u64>,
     /// Stop after this long, such as 30s [default: 1min]
-    #[arg(long, value_name = "TIME", value_parser = freshet_plan::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = input::duration)]
     timeout: Option<Duration>,
     /// Run only on a worker that has this label
     #[arg(long, value_name = "KEY=VALUE")]
@@ -73,13 +73,7 @@ fn read(file: &Path) -> Result<PastedRows> {
         Some("json" | "jsonl" | "ndjson") => PastedFormat::Json,
         _ => return Err(Error::invalid("its format is not known").with_hint("end its name with .csv, .json or .jsonl")),
     };
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|file| file.take(MAX_PASTED_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::invalid(format!("cannot read it: {error}")))?;
-    if bytes.len() > MAX_PASTED_BYTES {
-        return Err(Error::invalid(format!("it is larger than the limit of {} MiB", MAX_PASTED_BYTES >> 20)));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| Error::invalid("it is not in UTF-8"))?;
+    let bytes = input::whole(File::open(file), MAX_PASTED_BYTES, "keep only its first rows")?;
+    let text = freshet_connectors::text_of(&bytes)?.to_owned();
     Ok(PastedRows { format, text })
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Client;
 use crate::diagnostic::Failure;
-use crate::output::write;
+use crate::output::{plain, write};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -44,8 +44,7 @@ pub async fn checkpoints(client: &Client, name: &str, format: Format) -> Result<
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        // An error may quote a row, whose control characters must not reach the terminal.
-        Value::String(text) => text.replace(char::is_control, " "),
+        Value::String(text) => plain(text),
         Value::Array(values) => values.iter().map(cell).collect::<Vec<_>>().join(", "),
         Value::Object(fields) => cell(&fields.iter().map(|(name, value)| format!("{name}: {}", cell(value))).collect()),
         other => other.to_string(),

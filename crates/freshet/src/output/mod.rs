@@ -154,3 +154,8 @@ impl View {
         }
     }
 }
+
+/// An error or a key may quote a row, whose control characters must not reach the terminal.
+pub fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

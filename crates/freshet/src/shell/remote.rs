@@ -132,6 +132,6 @@ fn tell_users(CatalogChange { kind, path, used_by, .. }: &CatalogChange) {
     for user in used_by {
         let effect = user.affected.as_deref().unwrap_or("is not affected");
         let line = format!("The {} \"{}\" uses {kind} \"{path}\", and {effect}.", user.kind, user.name);
-        note(line.replace(char::is_control, " "));
+        note(crate::output::plain(&line));
     }
 }
