@@ -12,8 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, watch};
 
 use crate::history::{History, Signed};
-
-pub const FOLDER: &str = "documents";
+use crate::layout::DOCUMENTS;
 
 pub struct Document<T> {
     history: Mutex<History<DocumentRecord>>,
@@ -32,7 +31,7 @@ impl Signed for DocumentRecord {
 
 impl<T: Clone + Default + Serialize + DeserializeOwned> Document<T> {
     pub(crate) async fn claim(storage: &Storage, name: &str, term: u64) -> Result<Self> {
-        let mut history = History::open(&storage.join(FOLDER).join(name), Some(term)).await?;
+        let mut history = History::open(&storage.join(DOCUMENTS).join(name), Some(term)).await?;
         // A claim would put a sound record on top of a damaged one.
         Self::decode(&history)?;
         history.update(|_, _| {}).await?;
@@ -43,7 +42,7 @@ impl<T: Clone + Default + Serialize + DeserializeOwned> Document<T> {
 
     /// The stored value, for a process that does not lead.
     pub async fn read(storage: &Storage, name: &str) -> Result<T> {
-        Self::decode(&History::open(&storage.join(FOLDER).join(name), None).await?)
+        Self::decode(&History::open(&storage.join(DOCUMENTS).join(name), None).await?)
     }
 
     fn decode(history: &History<DocumentRecord>) -> Result<T> {

@@ -38,7 +38,6 @@ use crate::timestamp;
 pub const QUERY: &str = "query-";
 /// The name of the document that holds the [`Teams`].
 pub const TEAMS: &str = "teams";
-const LONGEST_NAME: usize = 100;
 /// Workers that join within this time of each other are put to use together.
 const ADMISSION: Duration = Duration::from_millis(200);
 
@@ -164,12 +163,7 @@ impl Leader {
 
     pub async fn submit(self: &Arc<Self>, request: Submission, results: Option<Results>) -> Result<JobHandle> {
         let name = request.name.clone().unwrap_or_else(|| format!("{QUERY}{:016x}", request.id));
-        let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
-        if !(name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) && name.len() <= LONGEST_NAME) {
-            let rule =
-                format!("use up to {LONGEST_NAME} letters, digits, '-', '_' and '.', starting with a letter or digit");
-            return Err(Error::invalid(format!("{name:?} cannot be a job's name")).with_hint(rule));
-        }
+        freshet_api::check_name(&name, "job", "-_.")?;
         let known = self.jobs.lock().get(&name).cloned();
         let job = match known {
             Some(job) => job,

@@ -28,12 +28,6 @@ pub fn span(millis: i64) -> String {
     format!("{} {unit}", count((millis as f64 / length as f64).round()))
 }
 
-pub fn size(bytes: f64) -> String {
-    let units = [(1u64 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    let (length, unit) = units.into_iter().find(|(length, _)| bytes >= *length as f64).unwrap_or((1, "bytes"));
-    format!("{} {unit}", count(bytes / length as f64))
-}
-
 /// An event time.
 pub fn time(millis: i64) -> String {
     Timestamp::from_millisecond(millis)
@@ -60,7 +54,6 @@ mod tests {
         assert_eq!([0.0, 0.25, 7.0, 1234567.4, -1200.0].map(count), ["0", "0.2", "7", "1,234,567", "-1,200"]);
         assert_eq!([0.004, 0.617].map(percent), ["0.4%", "62%"]);
         assert_eq!([900, 6400, 119_000, 600_000].map(span), ["900 ms", "6 s", "119 s", "10 min"]);
-        assert_eq!([100.0, 1536.0, 5e7].map(size), ["100 bytes", "1.5 KiB", "48 MiB"]);
         assert_eq!([1001, 100_000].map(interval), ["INTERVAL '2' SECOND", "INTERVAL '2' MINUTE"]);
     }
 }

@@ -41,9 +41,23 @@ pub fn parse_size(text: &str) -> Option<u64> {
     number.parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
+/// A size for people to read, such as `100 bytes`, `1.5 KiB` or `48 MiB`.
+pub fn size_text(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let number = bytes as f64 / (1u64 << (10 * power)) as f64;
+    let unit = ["bytes", "KiB", "MiB", "GiB", "TiB"][power as usize];
+    format!("{number:.*} {unit}", usize::from(number < 10.0 && number.fract() != 0.0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sizes_are_rounded_to_what_matters() {
+        assert_eq!([0, 100, 1536, 50_000_000].map(size_text), ["0 bytes", "100 bytes", "1.5 KiB", "48 MiB"]);
+        assert_eq!([1 << 30, 1 << 50].map(size_text), ["1 GiB", "1024 TiB"]);
+    }
 
     #[test]
     fn durations_take_flinks_units() {

@@ -15,7 +15,6 @@ use crate::refusal::Refusal;
 use crate::routes::Routes;
 use crate::term::Term;
 
-const LONGEST_NAME: usize = 100;
 /// Of tokens, and of teams.
 const MOST: usize = 10_000;
 
@@ -80,11 +79,5 @@ pub async fn check_submission(term: &Term, caller: &Caller, submission: &Submiss
 }
 
 fn check_name(name: &str, of: &str) -> Result<()> {
-    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.@".contains(character);
-    if name.starts_with(char::is_alphanumeric) && name.chars().all(allowed) && name.len() <= LONGEST_NAME {
-        return Ok(());
-    }
-    let rule =
-        format!("use up to {LONGEST_NAME} letters, digits, '-', '_', '.' and '@', starting with a letter or digit");
-    Err(Error::invalid(format!("that cannot be a {of}'s name")).with_hint(rule))
+    freshet_api::check_name(name, of, "-_.@")
 }

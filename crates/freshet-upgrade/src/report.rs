@@ -3,6 +3,7 @@
 use std::fmt;
 
 use freshet_data::{Error, Result};
+use freshet_plan::size_text;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -93,25 +94,11 @@ impl fmt::Display for Fate {
     }
 }
 
-fn size(bytes: u64) -> String {
-    match bytes.max(1).ilog2() / 10 {
-        0 => format!("{bytes} B"),
-        power => {
-            let power = power.min(4);
-            format!(
-                "{:.1} {}",
-                bytes as f64 / 1024_f64.powi(power as i32),
-                ["KiB", "MiB", "GiB", "TiB"][power as usize - 1]
-            )
-        }
-    }
-}
-
 /// Every line ends in a newline.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for operator in &self.operators {
-            let size = if operator.bytes > 0 { format!(" ({})", size(operator.bytes)) } else { String::new() };
+            let size = if operator.bytes > 0 { format!(" ({})", size_text(operator.bytes)) } else { String::new() };
             writeln!(f, "{:<14}{}{size}", operator.fate, operator.name)?;
             operator.notes.iter().try_for_each(|note| writeln!(f, "{:<16}{note}", ""))?;
             for ColumnReport { name, fate, effect } in &operator.columns {

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use freshet_api::{Finding, FindingKind, Severity};
 use freshet_metrics::{Completed, Pending, Phase, Shares};
+use freshet_plan::size_text;
 
 use super::finding;
 use crate::chart::{Chart, MINUTE, load};
-use crate::words::{percent, size, some, span};
+use crate::words::{percent, some, span};
 
 /// A checkpoint is slow if it outlasts its interval, within these bounds.
 const SLOW_MS: (i64, i64) = (2000, 60_000);
@@ -72,7 +73,7 @@ fn slow(chart: &Chart) -> Option<Finding> {
     };
     if let Some(last) = done.first().filter(|_| !slow.is_empty()) {
         let durations: Vec<_> = slow.iter().rev().map(|took| span(*took)).collect();
-        let held = size(last.size_bytes as f64);
+        let held = size_text(last.size_bytes);
         found.evidence.push(format!("The latest took {}. The last one holds {held}.", durations.join(", ")));
     }
     found.evidence.extend(pending.map(|(pending, taken)| {

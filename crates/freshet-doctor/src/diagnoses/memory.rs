@@ -1,9 +1,10 @@
 //! State that does not fit a worker's memory, and keeps being moved to disk. A single move is passed over.
 
 use freshet_api::{Finding, FindingKind, Severity};
+use freshet_plan::size_text;
 
 use crate::chart::{Chart, MINUTE};
-use crate::words::{percent, size, some, span};
+use crate::words::{percent, some, span};
 
 /// After a single move, this many keys looked for on disk in the window show that it still hurts.
 const MANY_MISSES: u64 = 10_000;
@@ -24,7 +25,7 @@ pub fn find(chart: &Chart) -> Option<Finding> {
     let (name, address) = (chart.name(node), &chart.run.slots[chart.slot(task)]);
     let summary = format!("The worker at {address} is short of memory: the state of {name} keeps being moved to disk.");
     let mut found = chart.finding(node, FindingKind::MemoryPressure, Severity::Warning, summary);
-    let (period, moved) = (span(chart.age_ms().min(60_000)), size(sum.evicted_bytes as f64));
+    let (period, moved) = (span(chart.age_ms().min(60_000)), size_text(sum.evicted_bytes));
     found
         .evidence
         .push(format!("In the last {period} it was moved out {}, {moved} in all.", some(sum.evictions, "time")));
@@ -35,7 +36,7 @@ pub fn find(chart: &Chart) -> Option<Finding> {
     let worker = chart.patient.cluster.workers.iter().find(|(other, _)| other == address);
     let budget = worker.map_or(0, |(_, worker)| worker.budget_bytes);
     if budget > 0 {
-        let budget = size(budget as f64);
+        let budget = size_text(budget);
         found.evidence.push(format!("The worker has {budget}, half of which is for the state of all its jobs."));
     }
     let stored: u64 = chart.run.stored_bytes.iter().sum();

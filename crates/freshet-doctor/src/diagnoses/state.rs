@@ -7,10 +7,10 @@ use std::borrow::Cow;
 
 use freshet_api::{Finding, FindingKind, Severity};
 use freshet_metrics::OperatorPoint;
-use freshet_plan::{Growth, JobGraph, Operator, Source};
+use freshet_plan::{Growth, JobGraph, Operator, Source, size_text};
 
 use crate::chart::{Chart, idleness};
-use crate::words::{count, size, span};
+use crate::words::{count, span};
 
 const WATCHED_MS: i64 = 30 * 60_000;
 const LEAST_KEYS: u64 = 500;
@@ -101,9 +101,9 @@ fn growing(chart: &Chart, growth: &Growth, course: [(i64, &OperatorPoint); 3]) -
     let summary = format!("The state of {} grows without bound: it keeps {keeps}.", chart.name(growth.node));
     let severity = if growth.is_copy { Severity::Info } else { Severity::Warning };
     let mut found = chart.finding(growth.node, FindingKind::UnboundedState, severity, summary);
-    let (from, to, period) = (size(level(first.1) as f64), size(level(last.1) as f64), span(watched));
+    let (from, to, period) = (size_text(level(first.1)), size_text(level(last.1)), span(watched));
     if gain(level) > 0 {
-        let daily = size(gain(level) as f64 / watched.max(1) as f64 * 24.0 * HOUR_MS);
+        let daily = size_text((gain(level) as f64 / watched.max(1) as f64 * 24.0 * HOUR_MS) as u64);
         found.evidence.push(format!("In {period} it grew from {from} to {to}. At that pace it gains {daily} a day."));
     }
     if !has_spilled && gain(keys) > 0 {

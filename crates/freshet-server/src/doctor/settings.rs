@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::Path;
-use freshet_api::{Alert, AlertStatus, Delivery, NamedRule, Rule, Severity, Webhook, WebhookStatus};
+use freshet_api::{Alert, AlertStatus, Delivery, NamedRule, Rule, Severity, Webhook, WebhookStatus, check_name};
 use freshet_data::{Error, Result};
 use freshet_doctor::{check_rule, describe_rule, matches_job};
 use jiff::Timestamp;
@@ -20,7 +20,6 @@ use crate::term::Term;
 const MOST: usize = 200;
 /// Of one of them, as JSON.
 const MOST_BYTES: usize = 16 << 10;
-const LONGEST_NAME: usize = 100;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -57,13 +56,9 @@ impl Settings {
 
 /// `what` is `rule` or `webhook`.
 fn insert<T: Serialize>(all: &mut BTreeMap<String, T>, what: &str, name: &str, jobs: &str, new: T) -> Result<()> {
-    let is_made_of = |text: &str, signs: &str| {
-        (1..=LONGEST_NAME).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
-    };
-    if !is_made_of(name, "-_.") || name.starts_with('.') {
-        let hint = format!("use up to {LONGEST_NAME} letters, digits, '-', '_' and '.'");
-        return Err(Error::invalid(format!("that cannot be a {what}'s name")).with_hint(hint));
-    } else if !is_made_of(jobs, "-_.*") {
+    check_name(name, what, "-_.")?;
+    // A pattern can match if it is a name with a letter for each star.
+    if check_name(&jobs.replace('*', "a"), "job", "-_.").is_err() {
         let hint = "write a job's name, with * for any text";
         return Err(Error::invalid(format!("the {what}'s pattern of jobs can match none")).with_hint(hint));
     } else if serde_json::to_vec(&new).is_ok_and(|json| json.len() > MOST_BYTES) {
