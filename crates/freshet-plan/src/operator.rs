@@ -78,7 +78,16 @@ impl Operator {
             Self::Join(join) => join.matching.key_columns(side),
             Self::IntervalJoin(join) => join.matching.key_columns(side),
             Self::TemporalJoin(join) => join.matching.key_columns(side),
-            _ => return None,
+            Self::Source(_)
+            | Self::Values(_)
+            | Self::Calc(_)
+            | Self::Union
+            | Self::Expand(_)
+            | Self::Unnest(_)
+            | Self::Replicate
+            | Self::Aggregate(_)
+            | Self::WindowAssign(_)
+            | Self::Sink(Sink::Table(_)) => return None,
         })
     }
 

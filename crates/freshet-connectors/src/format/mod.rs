@@ -38,7 +38,8 @@ pub(crate) use self::records::BadInput;
 use self::records::{Faults, Records};
 use crate::options::{Carrier, Options, Specs};
 
-pub(crate) const FORMATS: [&FormatSpec; 12] = [
+/// A new format needs only a line here.
+pub(crate) const FORMATS: &[&FormatSpec] = &[
     &csv::SPEC,
     &json::SPEC,
     &json::DEBEZIUM,
@@ -66,7 +67,7 @@ type Configure = fn(&[Field], &Options<'_>) -> Result<Arc<dyn Format>>;
 /// The format that a connector's option `name` chooses, for records of `fields`. The options of the format that
 /// `value.format` chooses start with `value.`, then the format's name.
 pub(crate) fn configure(options: &Options<'_>, name: &str, fields: &[Field]) -> Result<Arc<dyn Format>> {
-    let spec = options.select(name, &FORMATS.map(|spec| (spec.name, spec)))?;
+    let spec = options.select(name, &Vec::from_iter(FORMATS.iter().map(|&spec| (spec.name, spec))))?;
     let prefix = format!("{}{}.", name.strip_suffix("format").unwrap_or_default(), spec.name);
     (spec.configure)(fields, &options.table.declare(&prefix, spec.options))
 }

@@ -144,7 +144,12 @@ pub(crate) fn build(call: &AggregateCall, input: &[SqlType]) -> Box<dyn Accumula
         }
         Function::Sketch(ref function) => sketched::build(function, call.ty.layout()),
         Function::User(ref function) => user::build(function, &call.ty),
-        _ => collected::build(call, args),
+        Function::ListAgg { .. }
+        | Function::ArrayAgg { .. }
+        | Function::Collect
+        | Function::Percentile { .. }
+        | Function::JsonArrayAgg
+        | Function::JsonObjectAgg => collected::build(call, args),
     }
 }
 

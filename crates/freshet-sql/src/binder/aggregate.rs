@@ -180,7 +180,8 @@ impl Binder<'_> {
                     "STDDEV_POP" => (StddevPop, like_value(widened(6))),
                     "VAR_SAMP" | "VARIANCE" => (VarSamp, widened(6).nullable()),
                     "STDDEV_SAMP" | "STDDEV" => (StddevSamp, widened(6).nullable()),
-                    _ => self.percentile(rows, written, &mut args)?,
+                    "PERCENTILE" => self.percentile(rows, written, &mut args)?,
+                    _ => return Err(Error::internal(format!("the aggregate {name} has no type rule"))),
                 }
             }
         };

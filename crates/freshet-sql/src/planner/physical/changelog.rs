@@ -40,7 +40,25 @@ fn originates_updates(step: &Step) -> bool {
         Operator::Lead(_) => true,
         Operator::FiringAggregate(aggregate) => aggregate.firing.updates(),
         Operator::Deduplicate(deduplicate) => deduplicate.keep_last,
-        _ => false,
+        Operator::Values(_)
+        | Operator::Calc(_)
+        | Operator::Union
+        | Operator::Expand(_)
+        | Operator::Unnest(_)
+        | Operator::Replicate
+        | Operator::MarkDistinct(_)
+        | Operator::MarkLate(_)
+        | Operator::Anchor(_)
+        | Operator::WindowAssign(_)
+        | Operator::Session(_)
+        | Operator::IntervalJoin(_)
+        | Operator::TemporalJoin(_)
+        | Operator::LookupJoin(_)
+        | Operator::Sort(_)
+        | Operator::MatchRecognize(_)
+        | Operator::Normalize { .. }
+        | Operator::Materialize { .. }
+        | Operator::Sink(_) => false,
     }
 }
 
