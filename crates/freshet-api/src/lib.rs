@@ -1,4 +1,4 @@
-//! The JSON that the HTTP API takes and gives. Doc comments here are the text of its OpenAPI description.
+//! The JSON that the HTTP API takes and gives, and its rule for names. Doc comments here are the text of its OpenAPI description.
 
 mod access;
 mod catalog;

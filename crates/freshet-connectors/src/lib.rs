@@ -1,4 +1,4 @@
-//! Formats, sources and sinks. Never knows the planner, threads or barriers.
+//! Formats, sources, sinks and lookups. Never knows the planner, tasks or barriers.
 //!
 //! The [`Registry`] is the way in: it tells the planner what a table can do, and gives the runtime a [`Source`] or a
 //! [`Sink`] for it.

@@ -134,11 +134,6 @@ impl Expr {
         self.operands("AND", true)
     }
 
-    /// The conditions of which one must hold. `FALSE` has none.
-    pub fn disjuncts(self) -> Vec<Self> {
-        self.operands("OR", false)
-    }
-
     /// Joins `BOOLEAN` conditions with `AND`. None give `TRUE`.
     pub fn and(conditions: impl IntoIterator<Item = Self>) -> Self {
         Self::connect("AND", true, conditions.into_iter().collect())
