@@ -39,7 +39,7 @@ pub use clock::wall_clock;
 pub use format::write_json_rows;
 pub use http::client::describe as describe_http_error;
 pub use lookup::{Access, Fetcher, Fetching, Found, Load, PartialCache, Reload};
-pub use options::{Carrier, Kind, OptionSpec, Use, parse_size};
+pub use options::{Carrier, Kind, OptionSpec, Use};
 pub use pasted::paste;
 pub use paths::PathPolicy;
 pub use registry::{Registry, Room};

@@ -163,7 +163,7 @@ impl Leader {
 
     pub async fn submit(self: &Arc<Self>, request: Submission, results: Option<Results>) -> Result<JobHandle> {
         let name = request.name.clone().unwrap_or_else(|| format!("{QUERY}{:016x}", request.id));
-        freshet_api::check_name(&name, "job", "-_.")?;
+        freshet_api::check_name(&name, "job", "-_.").map_err(|error| error.context(format_args!("{name:?}")))?;
         let known = self.jobs.lock().get(&name).cloned();
         let job = match known {
             Some(job) => job,

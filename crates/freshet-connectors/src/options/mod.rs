@@ -8,7 +8,6 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use freshet_data::{Error, Result};
-pub use freshet_plan::parse_size;
 use freshet_plan::secret;
 
 pub use self::spec::{Carrier, Kind, OptionSpec, Use};
@@ -166,7 +165,7 @@ impl<'a> Options<'a> {
     /// In bytes.
     pub fn size(&self, name: &str) -> Result<Option<u64>> {
         self.check_kind(name, |kind| kind == Kind::Size);
-        self.parsed(name, "a size such as '128 MB'", parse_size)
+        self.parsed(name, "a size such as '128 MB'", freshet_plan::parse_size)
     }
 
     /// A pattern that has to match the whole of a text.

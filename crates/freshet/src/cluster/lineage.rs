@@ -30,7 +30,6 @@ pub async fn lineage(LineageArgs { name, job, list }: LineageArgs) -> Result<(),
     }
     let mut lines: Vec<_> = lineage.jobs.iter().flat_map(job_lines).collect();
     lines.extend((!lineage.views.is_empty()).then(|| format!("shared views: {}", lineage.views.join(", "))));
-    // A name may have control characters, which must not reach the terminal.
     write(lines.iter().map(|line| plain(line) + "\n").collect::<String>().as_bytes())
 }
 
