@@ -90,6 +90,8 @@ pub struct Job {
     committed: Option<(u64, u64)>,
     upgrade: Option<Upgrade>,
     trial_failures: u32,
+    /// Whether it was made for a query without a name, which was then refused.
+    is_refused_query: bool,
     waiters: Vec<Waiter>,
     results: Option<Results>,
     exports: JoinSet<Export>,
@@ -143,6 +145,7 @@ impl Job {
             committed: None,
             upgrade: None,
             trial_failures: 0,
+            is_refused_query: false,
             waiters: Vec::new(),
             results: None,
             exports: JoinSet::new(),
@@ -165,6 +168,11 @@ impl Job {
     /// Whether it has been submitted, and is meant to be running.
     pub fn is_active(&self) -> bool {
         self.record().goal() == Goal::Run && (self.record().definition != 0 || self.parallelism.is_some())
+    }
+
+    /// Whether it is a query without a name that has nothing left to do.
+    pub fn can_be_forgotten(&self) -> bool {
+        self.is_refused_query || !self.is_active() && self.record().transient && !self.is_owed()
     }
 
     fn plan(&self) -> Option<&Arc<Plan>> {

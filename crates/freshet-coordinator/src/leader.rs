@@ -294,10 +294,40 @@ fn folder(name: &str) -> String {
 /// Returns when a transient job has ended and been deleted, and fails when the job has been fenced.
 async fn drive(mut job: Job) -> Result<()> {
     job.reconcile().await?;
-    while job.is_active() || !job.history.record().transient || job.is_owed() {
+    while !job.can_be_forgotten() {
         job.react().await?;
         job.reconcile().await?;
     }
     job.settle().await;
     job.place().delete_all().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_refused_query_leaves_no_driver() {
+        let folder = tempfile::tempdir().unwrap();
+        let leader = Leader::recover(&Storage::local(folder.path(), false).unwrap(), None, 1).await.unwrap();
+        let (definition, owner, labels) = Default::default();
+        let without_jobs = Submission {
+            id: 1,
+            name: None,
+            definition,
+            parallelism: None,
+            from: None,
+            allow_state_loss: false,
+            replaces: false,
+            owner,
+            labels,
+        };
+        assert!(leader.submit(without_jobs, None).await.is_err());
+        let forgotten = async {
+            while !leader.jobs.lock().is_empty() {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), forgotten).await.unwrap();
+    }
 }

@@ -158,7 +158,10 @@ impl Job {
                     (self.plans, self.results) = ((request.id, plans), results);
                     Ok(())
                 }
-                Err(error) => Err(error),
+                Err(error) => {
+                    self.is_refused_query = request.name.is_none() && self.history.number() == 0;
+                    Err(error)
+                }
             },
             (Request::Savepoint, Goal::Run) if self.plan().is_some_and(|plan| plan.graph.settings.batch) => {
                 Err(Error::failed("a batch job has no checkpoint until it finishes, so it has no savepoint"))
