@@ -107,8 +107,7 @@ impl Audit {
             let Some(full) = tail.entries.get(..FILE_ENTRIES as usize) else { return Ok(()) };
             let text: String =
                 full.iter().map(|entry| serde_json::to_string(entry).expect("plain data") + "\n").collect();
-            let file = self.file(tail.filed + 1);
-            file.bucket().put(file.path(), text.into()).await.map_err(store_error)?;
+            self.file(tail.filed + 1).put(text.into()).await?;
             if let Some(expired) = (tail.filed + 1).checked_sub(RETAINED).map(|id| self.file(id)) {
                 match expired.bucket().delete(expired.path()).await {
                     Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
@@ -131,10 +130,7 @@ impl Audit {
     /// None are left of a file that has expired.
     async fn read(&self, id: u64) -> Result<Vec<AuditEntry>> {
         let file = self.file(id);
-        let bytes = match file.bucket().get(file.path()).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(Vec::new()),
-            found => found.map_err(store_error)?.bytes().await.map_err(store_error)?,
-        };
+        let Some(bytes) = file.get().await? else { return Ok(Vec::new()) };
         let entries = serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>();
         entries.map_err(|error| Error::failed(format!("{file} is damaged: {error}")))
     }
