@@ -7,14 +7,11 @@ mod slots;
 mod tokens;
 
 use std::process::Command;
-use std::sync::LazyLock;
 
-use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder};
-use serde_json::Value;
-use tokio::runtime::Runtime;
+use reqwest::RequestBuilder;
 
 use crate::cluster::rig::Rig;
+use crate::support::http::{request, send};
 use crate::support::{Finished, Process};
 
 /// Runs until it is stopped, and is elastic.
@@ -66,33 +63,7 @@ fn assert_refused(finished: Finished, why: &str) {
     assert!(finished.code.is_some_and(|code| code > 0) && finished.stderr.contains(why), "{finished:?}");
 }
 
-struct Reply {
-    status: u16,
-    headers: HeaderMap,
-    /// Null unless it is JSON.
-    body: Value,
-}
-
-fn request(address: &str, method: &str, path: &str) -> RequestBuilder {
-    static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        crate::support::install_cryptography();
-        reqwest::Client::builder().no_proxy().build().unwrap()
-    });
-    CLIENT.request(Method::from_bytes(method.as_bytes()).unwrap(), format!("http://{address}{path}"))
-}
-
 /// A request to the first coordinator's API.
 fn api(rig: &Rig, method: &str, route: &str) -> RequestBuilder {
     request(rig.client.coordinators.split(',').next().unwrap(), method, &format!("/api/v1/{route}"))
-}
-
-/// It does not wait for the end of a stream.
-fn send(request: RequestBuilder) -> Reply {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-    RUNTIME.block_on(async {
-        let response = request.send().await.unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let is_json = headers.get("content-type").is_some_and(|kind| kind == "application/json");
-        Reply { status, headers, body: if is_json { response.json().await.unwrap() } else { Value::Null } }
-    })
 }

@@ -4,24 +4,18 @@ mod counts;
 mod gauges;
 mod prometheus;
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use crate::cluster::rig::Rig;
 use crate::support::cluster::TOKEN;
-use crate::support::poll;
+use crate::support::{http, poll};
 
 const CHECKPOINTS: &str = "SET 'execution.checkpointing.interval' = '200 ms';";
 
 /// The status and the body, or `None` if nothing listens.
 fn get(url: &str, token: &str, query: &[(&str, &str)]) -> Option<(u16, String)> {
-    crate::support::install_cryptography();
-    let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().unwrap();
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let answer = client.get(url).bearer_auth(token).query(query).send().await.ok()?;
-        Some((answer.status().as_u16(), answer.text().await.ok()?))
-    })
+    let reply = http::try_send(http::client().get(url).bearer_auth(token).query(query)).ok()?;
+    Some((reply.status, reply.text))
 }
 
 fn coordinator(rig: &Rig, index: usize) -> &str {

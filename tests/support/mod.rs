@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod database;
+pub mod http;
 pub mod minio;
 mod process;
 pub mod service;
@@ -110,10 +111,4 @@ pub fn copy_folder(from: &Path, to: &Path) {
         fs::create_dir_all(target.parent().unwrap()).unwrap();
         fs::copy(file, target).unwrap();
     }
-}
-
-/// An HTTP client cannot be built before this.
-#[expect(deprecated, reason = "it is the provider that the binary has")]
-pub fn install_cryptography() {
-    drop(rustls::crypto::ring::default_provider().install_default());
 }
