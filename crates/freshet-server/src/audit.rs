@@ -13,9 +13,8 @@ use axum::extract::Query;
 use freshet_api::{AuditEntry, AuditPage, AuditQuery};
 use freshet_coordinator::{Document, Leader};
 use freshet_data::{Error, Result};
-use freshet_net::{Storage, store_error};
+use freshet_net::Storage;
 use jiff::Timestamp;
-use object_store::ObjectStoreExt;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa_axum::routes;
@@ -108,11 +107,8 @@ impl Audit {
             let text: String =
                 full.iter().map(|entry| serde_json::to_string(entry).expect("plain data") + "\n").collect();
             self.file(tail.filed + 1).put(text.into()).await?;
-            if let Some(expired) = (tail.filed + 1).checked_sub(RETAINED).map(|id| self.file(id)) {
-                match expired.bucket().delete(expired.path()).await {
-                    Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                    Err(error) => return Err(store_error(error)),
-                }
+            if let Some(expired) = (tail.filed + 1).checked_sub(RETAINED) {
+                self.folder.delete(vec![file_name(expired).into()]).await?;
             }
             let forget = |tail: &mut Tail| {
                 tail.filed += tail.entries.drain(..FILE_ENTRIES as usize).len() as u64;
@@ -122,9 +118,8 @@ impl Audit {
         }
     }
 
-    /// The one that holds the entry with this id.
     fn file(&self, id: u64) -> Storage {
-        self.folder.join(&format!("{:010}.jsonl", (id - 1) / FILE_ENTRIES))
+        self.folder.join(&file_name(id))
     }
 
     /// None are left of a file that has expired.
@@ -167,4 +162,9 @@ impl Audit {
         }
         Ok(AuditPage { entries, next: Some(before) })
     }
+}
+
+/// Of the file that holds the entry with this id.
+fn file_name(id: u64) -> String {
+    format!("{:010}.jsonl", (id - 1) / FILE_ENTRIES)
 }
