@@ -1,6 +1,7 @@
 """The blocks that test_examples.py does not run, and why. A name is a pattern for `PAGE#SECTION LANGUAGE`."""
 
 UNRUN = {
+    "CONTRIBUTING.md#setting-up sh": "builds the project and starts these tests",
     "README.md#freshet sh": "builds the project and starts these tests",
     "architecture.md#architecture text": "a diagram",
     "console.md#working-on-it sh": "builds the project and starts tests and benchmarks",
