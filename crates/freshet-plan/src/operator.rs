@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Aggregate, Anchor, BadRecords, Deduplicate, FiringAggregate, IntervalJoin, Join, LookupJoin, MarkDistinct,
-    MarkLate, MatchRecognize, Over, Phase, Session, Sort, Table, TableColumn, TemporalJoin, TopN, WindowAssign,
+    MarkLate, MatchRecognize, Matching, Over, Phase, Session, Sort, Table, TableColumn, TemporalJoin, TopN,
+    WindowAssign,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +90,25 @@ impl Operator {
             | Self::WindowAssign(_)
             | Self::Sink(Sink::Table(_)) => return None,
         })
+    }
+
+    /// What a join of any kind matches.
+    pub fn matching(&self) -> Option<&Matching> {
+        match self {
+            Self::Join(join) => Some(&join.matching),
+            Self::IntervalJoin(join) => Some(&join.matching),
+            Self::TemporalJoin(join) => Some(&join.matching),
+            _ => None,
+        }
+    }
+
+    pub fn matching_mut(&mut self) -> Option<&mut Matching> {
+        match self {
+            Self::Join(join) => Some(&mut join.matching),
+            Self::IntervalJoin(join) => Some(&mut join.matching),
+            Self::TemporalJoin(join) => Some(&mut join.matching),
+            _ => None,
+        }
     }
 
     /// Whether it has state that time alone does not clear.

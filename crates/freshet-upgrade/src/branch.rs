@@ -5,7 +5,7 @@
 
 use freshet_data::{Field, TypeKind};
 use freshet_expr::Expr;
-use freshet_plan::{JoinKind, LookupJoin, Matching, Node, Operator, TableColumn, Time};
+use freshet_plan::{JoinKind, LookupJoin, Node, Operator, TableColumn, Time};
 
 use crate::describe::column_names_in;
 use crate::term::{Gaps, Term, digest};
@@ -163,7 +163,7 @@ impl Flow {
                 let late = Term::opaque(digest("late"), &TypeKind::Boolean.not_null(), Gaps::default());
                 input.iter().cloned().chain([late]).collect()
             }
-            other => match matching(other) {
+            other => match other.matching() {
                 Some(matching) => {
                     let start = if way == 0 { 0 } else { version.input(node, 0).schema.len() };
                     let own = |column: &usize| input.get(column.checked_sub(start)?).cloned();
@@ -192,7 +192,7 @@ impl Flow {
 
 /// The columns of one input whose values decide whether a row is passed on, other than by a filter.
 fn deciding_columns(version: &Version<'_>, node: &Node, side: usize) -> Vec<usize> {
-    match (&node.operator, matching(&node.operator)) {
+    match (&node.operator, node.operator.matching()) {
         (Operator::Unnest(unnest), _) if !unnest.outer => vec![unnest.collection],
         (Operator::LookupJoin(join), _) if !join.outer => join.keys.clone(),
         (Operator::Deduplicate(deduplicate), _) => deduplicate.keys.clone(),
@@ -214,13 +214,4 @@ pub fn found_columns(join: &LookupJoin) -> Vec<Term> {
         Term::opaque(digest((is_physical, &field.name)), &field.ty, Gaps::default())
     };
     join.dimension.columns.iter().map(column).collect()
-}
-
-pub fn matching(operator: &Operator) -> Option<&Matching> {
-    match operator {
-        Operator::Join(join) => Some(&join.matching),
-        Operator::IntervalJoin(join) => Some(&join.matching),
-        Operator::TemporalJoin(join) => Some(&join.matching),
-        _ => None,
-    }
 }

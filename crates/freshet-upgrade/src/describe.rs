@@ -6,7 +6,6 @@ use freshet_plan::names::{call_text, join_name, over_text};
 use freshet_plan::proto::Checkpoint;
 use freshet_plan::{Aggregate, Cut, FiringAggregate, JobGraph, Node, Operator, Purpose, Sink, WindowShape, Windowing};
 
-use crate::branch::matching;
 use crate::manifest::{guarded, stored_graph};
 use crate::report::{Fate, OperatorReport};
 use crate::version::Version;
@@ -95,7 +94,7 @@ pub fn name(version: &Version<'_>, index: usize) -> String {
         Operator::Normalize { keys } | Operator::Materialize { keys } => ("set of latest rows", listed("by", keys)),
         Operator::LookupJoin(join) => ("lookup join", format!(" with \"{}\"", join.dimension.table.name)),
         Operator::Sort(_) => ("sort", String::new()),
-        other => match matching(other) {
+        other => match other.matching() {
             Some(matching) => {
                 let timed = match other {
                     Operator::IntervalJoin(_) => " interval",

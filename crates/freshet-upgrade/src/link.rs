@@ -10,7 +10,7 @@ use freshet_data::SqlType;
 use freshet_expr::{Expr, cast};
 use freshet_plan::{Calc, Edit, Node, Operator, Purpose};
 
-use crate::branch::{Branch, Condition, Flow, Route, matching};
+use crate::branch::{Branch, Condition, Flow, Route};
 use crate::describe::name;
 use crate::pair::{Matcher, Mismatch, Pairing};
 use crate::term::{Gaps, Known, Term, converts};
@@ -200,7 +200,7 @@ impl Matcher<'_> {
         let materializes = |node: &Node| matches!(node.operator, Operator::Materialize { .. });
         let joins = |node: &Node| matches!(&node.operator, Operator::Join(join) if join.windows.is_none());
         let inserts = !self.new.nodes[new.root].updating && !self.old.nodes[old.root].updating;
-        let has_new_join = new.passed(self.new).any(|node| matching(&node.operator).is_some());
+        let has_new_join = new.passed(self.new).any(|node| node.operator.matching().is_some());
         let is_over = |node: &Node| matches!(&node.operator, Operator::Over(over) if over.time.is_some());
         let has_new_over = new.passed(self.new).any(|node| matches!(node.operator, Operator::Over(_)));
         let is_materialized = old.passed(self.old).any(materializes);

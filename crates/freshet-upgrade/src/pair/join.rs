@@ -6,22 +6,13 @@ use freshet_plan::{JoinKind, Matching, Node, Operator, Time};
 
 use super::rows::{Retractions, Storing};
 use super::{Draft, Mismatch, permutation};
-use crate::branch::{Condition, matching};
+use crate::branch::Condition;
 use crate::term::Term;
 use crate::version::Version;
 
-fn matching_mut(operator: &mut Operator) -> Option<&mut Matching> {
-    match operator {
-        Operator::Join(join) => Some(&mut join.matching),
-        Operator::IntervalJoin(join) => Some(&mut join.matching),
-        Operator::TemporalJoin(join) => Some(&mut join.matching),
-        _ => None,
-    }
-}
-
 /// The same join with its inputs the other way round, if there is one.
 pub fn swapped(version: &Version<'_>, node: &Node) -> Option<Node> {
-    matching(&node.operator).filter(|matching| !matches!(matching.kind, JoinKind::Semi | JoinKind::Anti))?;
+    node.operator.matching().filter(|matching| !matches!(matching.kind, JoinKind::Semi | JoinKind::Anti))?;
     let (widths, mut node) = ([0, 1].map(|side| version.input(node, side).schema.len()), node.clone());
     match &mut node.operator {
         Operator::Join(join) => join.windows.iter_mut().for_each(|windows| windows.reverse()),
@@ -31,7 +22,7 @@ pub fn swapped(version: &Version<'_>, node: &Node) -> Option<Node> {
         }
         _ => return None,
     }
-    matching_mut(&mut node.operator)?.swap(widths);
+    node.operator.matching_mut()?.swap(widths);
     node.inputs.reverse();
     Some(node)
 }
@@ -69,7 +60,7 @@ impl Draft<'_> {
         let is_regular = matches!(&new, Operator::Join(join) if join.windows.is_none());
         let (is_interval, is_temporal) =
             (matches!(new, Operator::IntervalJoin(_)), matches!(new, Operator::TemporalJoin(_)));
-        let (Some(own), Some(old)) = (matching_mut(&mut new), matching(old)) else { return Err(Mismatch(None)) };
+        let (Some(own), Some(old)) = (new.matching_mut(), old.matching()) else { return Err(Mismatch(None)) };
         self.match_join_keys(own, old)?;
 
         let (widths, mut columns) = ([self.link(0).new.len(), self.link(0).old.len()], Vec::new());

@@ -3,7 +3,6 @@
 use freshet_plan::Operator;
 
 use super::Steps;
-use super::columns::matching;
 
 impl Steps {
     pub(super) fn adopt_aliases(&mut self) {
@@ -37,7 +36,7 @@ impl Steps {
             Operator::Unnest(unnest) => *unnest.keep.get(column)?,
             Operator::LookupJoin(join) => *join.keep.get(column)?,
             Operator::Expand(_) | Operator::MatchRecognize(_) => return None,
-            other => match matching(other) {
+            other => match other.matching() {
                 Some(matching) => matching.output[column],
                 None => Some(column).filter(|&column| column < width)?,
             },

@@ -84,25 +84,6 @@ pub fn map_columns(operator: &mut Operator, left_widths: [usize; 2], map: &mut d
     }
 }
 
-/// What a join of any kind matches.
-pub fn matching(operator: &Operator) -> Option<&Matching> {
-    match operator {
-        Operator::Join(join) => Some(&join.matching),
-        Operator::IntervalJoin(join) => Some(&join.matching),
-        Operator::TemporalJoin(join) => Some(&join.matching),
-        _ => None,
-    }
-}
-
-pub fn matching_mut(operator: &mut Operator) -> Option<&mut Matching> {
-    match operator {
-        Operator::Join(join) => Some(&mut join.matching),
-        Operator::IntervalJoin(join) => Some(&mut join.matching),
-        Operator::TemporalJoin(join) => Some(&mut join.matching),
-        _ => None,
-    }
-}
-
 struct Mapper<'a> {
     map: &'a mut dyn FnMut(usize, usize) -> usize,
     input: usize,

@@ -6,7 +6,6 @@
 use freshet_expr::Expr;
 use freshet_plan::{Calc, Operator};
 
-use super::columns::matching_mut;
 use super::{Step, Steps, calc_exprs};
 use crate::planner::PlanSettings;
 use crate::planner::exprs::depth;
@@ -79,7 +78,7 @@ fn absorb(steps: &mut Steps, input: usize, columns: &[usize], selecting: &Step, 
     }
     let has_repeats = (1..columns.len()).any(|at| columns[..at].contains(&columns[at]));
     let mut join = Some(&steps[input]).filter(|_| is_only_reader && !has_repeats)?.clone();
-    let matching = matching_mut(&mut join.operator)?;
+    let matching = join.operator.matching_mut()?;
     matching.output = columns.iter().map(|&column| matching.output[column]).collect();
     join.fields.clone_from(&selecting.fields);
     Some(steps.add(join))

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use freshet_expr::Expr;
 use freshet_plan::{Aggregate, Calc, FiringAggregate, Operator, Source};
 
-use super::columns::{map_columns, matching_mut};
+use super::columns::map_columns;
 use super::{Step, Steps, calc_exprs};
 
 /// A step that emits less. All positions are the old ones, in rising order.
@@ -122,7 +122,7 @@ fn narrow(step: &Step, steps: &Steps, mut needed: BTreeSet<usize>) -> Narrowed {
             needed.extend(input_width..width);
             passes_on = true;
         }
-        other => match matching_mut(other) {
+        other => match other.matching_mut() {
             Some(matching) => keep(&mut matching.output, 0, &needed),
             None => passes_on = true,
         },

@@ -10,7 +10,6 @@ use freshet_expr::Expr;
 use freshet_plan::{AggregateFunction, Calc, Changelog, Operator, Sink};
 
 use super::changelog::is_subset;
-use super::columns::matching;
 use super::{OF_CHANGE, Step, Steps, calc_exprs};
 use crate::planner::exprs::{null, with_args};
 use crate::planner::{PlanSettings, UpsertMaterialize};
@@ -45,7 +44,7 @@ pub fn make_updates_safe(old: &Steps, settings: &PlanSettings) -> Result<Steps> 
                     if is_read_by_key[index] { calc.filter.iter().collect() } else { calc_exprs(calc).collect() };
                 (exprs, !old[step.inputs[0]].upsert_keys.is_empty())
             }
-            other => (matching(other).iter().flat_map(|matching| &matching.condition).collect(), false),
+            other => (other.matching().iter().flat_map(|matching| &matching.condition).collect(), false),
         };
         match exprs.into_iter().find(|expr| !expr.is_deterministic()) {
             Some(expr) if !can_store => return Err(refusal(expr, step, old)),
