@@ -1,4 +1,5 @@
-//! The JSON that the HTTP API takes and gives, and its rule for names. Doc comments here are the text of its OpenAPI description.
+//! The JSON that the HTTP API takes and gives, and its rules for names and times.
+//! Doc comments here are the text of its OpenAPI description.
 
 mod access;
 mod catalog;
@@ -15,6 +16,7 @@ mod notebooks;
 mod previews;
 mod problem;
 mod scripts;
+mod time;
 mod versions;
 
 pub use access::*;
@@ -32,4 +34,5 @@ pub use notebooks::*;
 pub use previews::*;
 pub use problem::*;
 pub use scripts::*;
+pub use time::*;
 pub use versions::*;

@@ -19,6 +19,7 @@ mod view;
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_api::now_ms;
 use freshet_data::{Error, ErrorKind, Result};
 use freshet_metrics::Completed;
 use freshet_net::{Storage, decode_error};
@@ -46,7 +47,6 @@ use crate::metrics::Recorder;
 use crate::records::read;
 use crate::run::{Duty, Run};
 use crate::scheduler::WorkerId;
-use crate::wall_clock;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -320,7 +320,7 @@ impl Job {
                 return self.perform(duty).await;
             }
             WorkerEvent::Decline(decline) => {
-                self.metrics.lock().checkpoint_declined(decline.checkpoint, &decline.reason, wall_clock());
+                self.metrics.lock().checkpoint_declined(decline.checkpoint, &decline.reason, now_ms());
                 if !decline.reason.is_empty() {
                     let error = Error::unavailable(decline.reason).context("a checkpoint was missed");
                     if self.error.replace(error.clone()).is_none() {
@@ -375,7 +375,7 @@ impl Job {
         let complete = |record: &mut JobRecord, number: u64| {
             let path = history::path(&self.folder, number);
             let duration_ms = took.as_millis() as u64;
-            record.checkpoints.push(CheckpointInfo { id, path, completed_ms: wall_clock(), duration_ms, size });
+            record.checkpoints.push(CheckpointInfo { id, path, completed_ms: now_ms(), duration_ms, size });
             record.checkpoints.drain(..record.checkpoints.len().saturating_sub(retained.max(1) as usize));
             abandon::note_ended_sources(record, &checkpoint);
             (record.checkpoint, record.last_checkpoint) = (Some(checkpoint.clone()), id);
@@ -383,7 +383,7 @@ impl Job {
         };
         self.history.update(complete).await?;
         let duration_ms = took.as_millis() as u64;
-        self.metrics.lock().checkpoint_completed(Completed { id, at_ms: wall_clock(), duration_ms, size_bytes: size });
+        self.metrics.lock().checkpoint_completed(Completed { id, at_ms: now_ms(), duration_ms, size_bytes: size });
         self.metrics.lock().stored(&checkpoint);
         run.step(Event::Durable { id });
         (self.completed, self.backoff, self.error) = (Some((run.id.number, id)), Duration::ZERO, None);
@@ -417,7 +417,7 @@ impl Job {
             return self.fail(Error::failed(why)).await;
         }
         tracing::warn!(job = self.name, "restarting: {error}");
-        self.metrics.lock().crashes.add(&error.to_string(), wall_clock());
+        self.metrics.lock().crashes.add(&error.to_string(), now_ms());
         self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
         (self.activity, self.crashed, self.error) =
             (Activity::BackingOff(Instant::now() + self.backoff), true, Some(error));

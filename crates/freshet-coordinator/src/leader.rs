@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_api::{self as api, CheckpointKind, JobStatus, WorkerStatus};
+use freshet_api::{self as api, CheckpointKind, JobStatus, WorkerStatus, timestamp};
 use freshet_data::{Error, Result};
 use freshet_log::Listener;
 use freshet_net::Storage;
@@ -32,7 +32,6 @@ use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::records::read;
 use crate::sweep::Sweeper;
-use crate::timestamp;
 
 /// What the name of a job starts with, if it was given none.
 pub const QUERY: &str = "query-";

@@ -48,13 +48,3 @@ pub use metrics::Metrics;
 pub use office::Office;
 pub use records::{probe, seal, unseal};
 pub use savepoint::Saved;
-
-/// The wall clock, in milliseconds since 1970.
-fn wall_clock() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}
-
-/// A time that was stored in milliseconds since 1970.
-fn timestamp(millis: i64) -> jiff::Timestamp {
-    jiff::Timestamp::from_millisecond(millis).unwrap_or_default()
-}

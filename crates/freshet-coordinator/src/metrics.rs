@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use freshet_api::now_ms;
 use freshet_metrics::JobMetrics;
 use freshet_plan::proto::{Measures, WorkerMeasures};
 use parking_lot::Mutex;
 
 use crate::scheduler::WorkerId;
-use crate::wall_clock;
 
 pub(crate) type Recorder = Arc<Mutex<JobMetrics>>;
 
@@ -45,7 +45,7 @@ impl Metrics {
     }
 
     pub(crate) fn receive(&self, id: WorkerId, address: &Arc<str>, Measures { worker, runs }: Measures) {
-        let (now, periodic) = (wall_clock(), worker.is_some().then_some(address));
+        let (now, periodic) = (now_ms(), worker.is_some().then_some(address));
         self.0.lock().workers.extend(worker.map(|worker| (id, (address.clone(), worker))));
         for run in runs {
             if let Some(job) = self.recorder(&run.job) {

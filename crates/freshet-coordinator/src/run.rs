@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_api::JobStatus;
+use freshet_api::{JobStatus, now_ms};
 use freshet_metrics::RunMetrics;
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::{Ack, Checkpoint, Commit, Deploy, NodeState, Nothing, Progress, RunId, TaskProgress};
@@ -17,7 +17,6 @@ use crate::checkpointer::{Action, Checkpointer, Ending, Event};
 use crate::cluster::WorkerLink;
 use crate::manifest::{self, Plan};
 use crate::metrics::Recorder;
-use crate::wall_clock;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -58,7 +57,7 @@ impl Run {
         metrics: Recorder,
     ) -> Self {
         let addresses = slots.iter().map(|slot| slot.address.clone()).collect();
-        metrics.lock().start(RunMetrics::new(id.number, Arc::new(plan.graph.clone()), addresses, wall_clock()));
+        metrics.lock().start(RunMetrics::new(id.number, Arc::new(plan.graph.clone()), addresses, now_ms()));
         deploy.checkpoint.iter().for_each(|checkpoint| metrics.lock().stored(checkpoint));
         let mut workers: Vec<WorkerLink> = Vec::new();
         for slot in &slots {
@@ -121,7 +120,7 @@ impl Run {
                 Action::Inject(barrier) => {
                     self.acks.clear();
                     self.injected = Instant::now();
-                    self.metrics.lock().checkpoint_began(barrier.checkpoint, wall_clock());
+                    self.metrics.lock().checkpoint_began(barrier.checkpoint, now_ms());
                     self.arm();
                     self.broadcast(&Command::Barrier(barrier));
                 }
@@ -214,6 +213,6 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.broadcast(&Command::Cancel(Nothing {}));
-        self.metrics.lock().end(self.id.number, wall_clock());
+        self.metrics.lock().end(self.id.number, now_ms());
     }
 }

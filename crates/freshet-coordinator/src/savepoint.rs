@@ -2,6 +2,7 @@
 //!
 //! A job that starts from a savepoint or a checkpoint copies it into its own folder first, so it depends on neither.
 
+use freshet_api::now_ms;
 use freshet_data::{Error, Result};
 use freshet_net::{Storage, store_error};
 use freshet_plan::proto::{Checkpoint, CheckpointInfo, JobRecord, StateFile};
@@ -17,7 +18,7 @@ use crate::layout::SAVEPOINTS;
 use crate::local::open_history;
 use crate::mirror::RESTORED;
 use crate::records::{Records, read, unseal, write};
-use crate::{history, manifest, wall_clock};
+use crate::{history, manifest};
 
 pub const MANIFEST: &str = "manifest";
 const PIECE: u64 = 8 << 20;
@@ -86,7 +87,7 @@ impl Saved {
 
     /// Writes it as a savepoint of job `name`. It exists once its manifest does.
     pub async fn export(self, storage: &Storage, name: &str) -> Result<CheckpointInfo> {
-        let (started, id, step) = (wall_clock(), self.checkpoint.id, self.step);
+        let (started, id, step) = (now_ms(), self.checkpoint.id, self.step);
         let path = format!("{SAVEPOINTS}/{name}-{id}-{:08x}", fastrand::u32(..));
         let Owner { submitted_by, team } = self.owner.clone().unwrap_or_default();
         let checkpoint = self.copy(&storage.join(&path), "").await?;
@@ -94,7 +95,7 @@ impl Saved {
         let team = team.unwrap_or_default();
         let record = JobRecord { step, checkpoint: Some(checkpoint), submitted_by, team, ..JobRecord::default() };
         write(&storage.join(&path).join(MANIFEST), &record).await?;
-        let completed_ms = wall_clock();
+        let completed_ms = now_ms();
         Ok(CheckpointInfo { id, path, completed_ms, duration_ms: completed_ms.abs_diff(started), size })
     }
 

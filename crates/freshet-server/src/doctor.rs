@@ -17,7 +17,6 @@ use freshet_coordinator::{Document, Leader};
 use freshet_data::Result;
 use freshet_doctor::{Alerts, Patient, Surroundings, diagnose};
 use freshet_plan::Connectors;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use utoipa_axum::routes;
 
@@ -70,7 +69,7 @@ fn surroundings(leader: &Leader, jobs: &[JobStatus]) -> Surroundings {
 
 /// Shows `look` all that is known of a job now.
 fn examine<T>(term: &Term, status: &JobStatus, cluster: &Surroundings, look: impl FnOnce(Patient<'_>) -> T) -> T {
-    let (metrics, now_ms) = (term.leader.metrics.job(&status.name), Timestamp::now().as_millisecond());
+    let (metrics, now_ms) = (term.leader.metrics.job(&status.name), freshet_api::now_ms());
     let since = term.doctor.last_round.lock().waiting_since_ms.get(&status.name).copied();
     // A healthy job needs none.
     let labels = OnceLock::new();

@@ -15,11 +15,10 @@ use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use freshet_api::{JobDiagram, JobRates, JobSeries, JobState, Role, SeriesQuery};
+use freshet_api::{JobDiagram, JobRates, JobSeries, JobState, Role, SeriesQuery, now_ms};
 use freshet_data::{Error, Result};
 use freshet_metrics::{JobMetrics, RunMetrics};
 use freshet_plan::JobGraph;
-use jiff::Timestamp;
 use prometheus_client::encoding::prometheus_text;
 use utoipa_axum::routes;
 
@@ -89,8 +88,4 @@ async fn expose(Extension(server): Extension<Arc<Server>>) -> Result<impl IntoRe
     let text = tokio::task::spawn_blocking(move || scrape::scrape(leader.as_deref(), now_ms()).into_text()).await;
     let text = text.ok().and_then(Result::ok).ok_or_else(|| Error::internal("the metrics cannot be written"))?;
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
-}
-
-fn now_ms() -> i64 {
-    Timestamp::now().as_millisecond()
 }

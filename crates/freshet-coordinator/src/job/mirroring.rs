@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use freshet_api::MirrorStatus;
+use freshet_api::{MirrorStatus, timestamp};
 use freshet_data::{Error, Result};
 use freshet_plan::proto::JobRecord;
 use futures::future::OptionFuture;
@@ -15,7 +15,6 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Job;
 use crate::mirror::{Mirror, PAUSE};
-use crate::timestamp;
 
 pub struct Mirroring {
     mirror: Arc<Mirror>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_api::{RateLimit, Switch};
+use freshet_api::{RateLimit, Switch, now_ms};
 use freshet_data::{Error, Result};
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::{Batch, CheckpointInfo, Goal, JobDefinition, JobRecord, Nothing, RunId};
@@ -20,7 +20,6 @@ use crate::cluster::WorkerLink;
 use crate::manifest::Plan;
 use crate::records::write;
 use crate::savepoint::Saved;
-use crate::wall_clock;
 
 /// Older ones stay in the storage, but are no longer listed.
 const LISTED_SAVEPOINTS: usize = 100;
@@ -249,7 +248,7 @@ impl Job {
             labels,
             definition: request.id,
             parallelism: request.parallelism.map(check_parallelism).transpose()?,
-            submitted_ms: wall_clock(),
+            submitted_ms: now_ms(),
             transient: request.name.is_none(),
             ..JobRecord::default()
         };

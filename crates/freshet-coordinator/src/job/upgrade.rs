@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_api::now_ms;
 use freshet_data::{Error, Result};
 use freshet_plan::proto::{Checkpoint, Goal, JobDefinition, JobRecord, Version};
 use freshet_upgrade::{Fitted, fit};
@@ -21,7 +22,6 @@ use super::{Activity, Answer, Job, Reply};
 use crate::checkpointer::Event;
 use crate::manifest::Plan;
 use crate::records::{read, write};
-use crate::wall_clock;
 
 /// How long a version on trial runs before its first checkpoint, at the most.
 const TRIAL: Duration = Duration::from_secs(1);
@@ -71,7 +71,7 @@ struct Pending {
 pub fn add_version(record: &mut JobRecord, cause: &str) {
     let number = record.versions.last().map_or(1, |last| last.number + 1);
     let (definition, cause) = (record.definition, cause.into());
-    record.versions.push(Version { number, definition, started_ms: wall_clock(), cause, error: String::new() });
+    record.versions.push(Version { number, definition, started_ms: now_ms(), cause, error: String::new() });
     record.versions.drain(..record.versions.len().saturating_sub(KEPT_VERSIONS));
 }
 

@@ -1,12 +1,12 @@
 //! What clients see of a job. It is published, so that reading it never waits for the driver or the store.
 
-use freshet_api::{JobState, JobStatus, Rate, RateWord};
+use freshet_api::{JobState, JobStatus, Rate, RateWord, timestamp};
 use freshet_data::Error;
 use freshet_plan::proto::{CheckpointInfo, Goal, NodeState, Version};
 
 use super::{Activity, Job};
+use crate::manifest;
 use crate::scheduler::Demand;
-use crate::{manifest, timestamp};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct View {

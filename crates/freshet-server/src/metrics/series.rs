@@ -1,10 +1,9 @@
 //! A job's history as rates, for charts.
 
-use freshet_api::{JobRates, JobSeries, SeriesCheckpoint, SeriesFailure, SeriesPoint, SeriesQuery};
+use freshet_api::{JobRates, JobSeries, SeriesCheckpoint, SeriesFailure, SeriesPoint, SeriesQuery, timestamp};
 use freshet_data::{Error, Result};
 use freshet_metrics::{Completed, Failures, JobMetrics, OperatorPoint, Point};
 use freshet_plan::Fingerprint;
-use jiff::Timestamp;
 
 use super::WINDOW;
 
@@ -20,11 +19,11 @@ pub fn series(metrics: &JobMetrics, query: &SeriesQuery, now_ms: i64) -> Result<
     let from_ms = now_ms - i64::from(query.minutes.unwrap_or(DEFAULT_MINUTES)) * MINUTE_MS;
     let failures = |failures: &Failures| {
         let recent = failures.recent.iter().filter(|failure| failure.at_ms >= from_ms);
-        recent.map(|failure| SeriesFailure { at: time(failure.at_ms), error: failure.error.clone() }).collect()
+        recent.map(|failure| SeriesFailure { at: timestamp(failure.at_ms), error: failure.error.clone() }).collect()
     };
     let checkpoint = |&Completed { id, at_ms, duration_ms, size_bytes }: &Completed| SeriesCheckpoint {
         id,
-        at: time(at_ms),
+        at: timestamp(at_ms),
         duration_ms,
         size_bytes,
     };
@@ -49,10 +48,6 @@ pub fn rates(metrics: &JobMetrics, name: String) -> Option<JobRates> {
     })
 }
 
-fn time(millis: i64) -> Timestamp {
-    Timestamp::from_millisecond(millis).unwrap_or_default()
-}
-
 fn per_second(then: &Point, now: &Point, count: impl Fn(&Point) -> u64) -> f64 {
     count(now).saturating_sub(count(then)) as f64 * 1000.0 / (now.at_ms - then.at_ms) as f64
 }
@@ -71,7 +66,7 @@ fn between(then: &Point, now: &Point, operator: Option<Fingerprint>) -> Option<S
     // Workers time their tasks, and the leader the points, so a share can come out a little high.
     let share = |micros_per_second: f64| (micros_per_second / 1e6).min(1.0);
     Some(SeriesPoint {
-        at: time(now.at_ms),
+        at: timestamp(now.at_ms),
         rows_in_per_second: rate(|job| job.rows_read, |own| own.rows_in),
         rows_out_per_second: rate(|job| job.rows_written, |own| own.rows_out),
         late_rows_per_second: per_second(then, now, |point| sum(point, |own| own.late_rows)),
