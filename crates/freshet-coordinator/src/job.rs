@@ -6,6 +6,8 @@
 
 mod abandon;
 mod cleaning;
+mod endings;
+mod events;
 mod launch;
 mod mirroring;
 mod overdue;
@@ -19,12 +21,10 @@ mod view;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_api::now_ms;
-use freshet_data::{Error, ErrorKind, Result};
-use freshet_metrics::Completed;
-use freshet_net::{Storage, decode_error};
+use freshet_data::{Error, Result};
+use freshet_net::Storage;
 use freshet_plan::proto::worker_event::Kind as WorkerEvent;
-use freshet_plan::proto::{Checkpoint, CheckpointInfo, Goal, JobDefinition, JobRecord};
+use freshet_plan::proto::{Goal, JobDefinition, JobRecord};
 use futures::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
@@ -38,18 +38,15 @@ pub use self::slots::Owner;
 use self::upgrade::Upgrade;
 pub use self::upgrade::{Edit, Target};
 pub use self::view::View;
-use crate::checkpointer::{Ending, Event};
+use crate::checkpointer::Event;
 use crate::cleanup::Upload;
 use crate::cluster::{Cluster, WorkerLink};
-use crate::history::{self, History, Patience};
-use crate::manifest::{self, Plan};
+use crate::history::{History, Patience};
+use crate::manifest::Plan;
 use crate::metrics::Recorder;
 use crate::records::read;
-use crate::run::{Duty, Run};
+use crate::run::Run;
 use crate::scheduler::WorkerId;
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub enum Input {
     /// The job's slots may have changed, or a worker may have gone.
@@ -285,198 +282,6 @@ impl Job {
             }
         }
         self.plan().cloned().ok_or_else(|| Error::internal("the job is past its last statement"))
-    }
-
-    async fn hear(&mut self, worker: WorkerId, number: u64, event: WorkerEvent) -> Result<()> {
-        let run = match (&mut self.activity, &event) {
-            (Activity::Running(run), _) if run.id.number == number => run,
-            (Activity::Listing(lister, asked), WorkerEvent::Listing(listing)) if *asked == number => {
-                let lister = lister.clone();
-                self.activity = Activity::Idle;
-                let Some(plan) = self.plan().cloned() else { return Ok(()) };
-                self.launch(&plan, Some(listing)).await?;
-                self.close_listing(&lister, number, matches!(self.activity, Activity::Running(_)));
-                return Ok(());
-            }
-            (Activity::Listing(_, asked), WorkerEvent::Failed(error)) if *asked == number => {
-                return self.suffer(decode_error(error)).await;
-            }
-            _ => return Ok(()),
-        };
-        match event {
-            WorkerEvent::Started(_) => {
-                run.task_started();
-                if run.is_running() {
-                    tracing::info!(job = self.name, "running");
-                    self.crashed = false;
-                    self.shorten_trial();
-                }
-            }
-            WorkerEvent::Paused(task) => return self.step(Event::Paused { task }).await,
-            WorkerEvent::Ended(task) => return self.step(Event::Ended { task }).await,
-            WorkerEvent::Committed(id) => return self.step(Event::Committed { id, worker }).await,
-            WorkerEvent::Ack(ack) => {
-                let duty = run.acked(ack);
-                return self.perform(duty).await;
-            }
-            WorkerEvent::Decline(decline) => {
-                self.metrics.lock().checkpoint_declined(decline.checkpoint, &decline.reason, now_ms());
-                if !decline.reason.is_empty() {
-                    let error = Error::unavailable(decline.reason).context("a checkpoint was missed");
-                    if self.error.replace(error.clone()).is_none() {
-                        tracing::warn!(job = self.name, "{error}");
-                    }
-                }
-                return self.step(Event::Declined { id: decline.checkpoint }).await;
-            }
-            WorkerEvent::Failed(error) => return self.suffer(decode_error(&error)).await,
-            WorkerEvent::Progress(progress) => run.note(progress),
-            WorkerEvent::Result(batch) => {
-                let part = ResultPart::new(self.history.record().step, batch, run.slots[0].clone(), run.id.clone());
-                if let Some(results) = &self.results {
-                    drop(results.send(Ok(Some(part))));
-                }
-            }
-            WorkerEvent::Join(_) | WorkerEvent::Drain(_) | WorkerEvent::Listing(_) | WorkerEvent::Measures(_) => {}
-            WorkerEvent::Log(_) | WorkerEvent::Samples(_) => {}
-        }
-        Ok(())
-    }
-
-    async fn step(&mut self, event: Event) -> Result<()> {
-        let Activity::Running(run) = &mut self.activity else { return Ok(()) };
-        let duty = run.step(event);
-        let last = self.history.record().checkpoint.as_ref().filter(|last| last.id == run.checkpointer.committed);
-        self.committed = last.map(|last| (last.lineage, last.id)).or(self.committed);
-        self.perform(duty).await
-    }
-
-    async fn perform(&mut self, duty: Option<Duty>) -> Result<()> {
-        match duty {
-            None => Ok(()),
-            Some(Duty::Store(checkpoint, took)) => self.store(checkpoint, took).await,
-            Some(Duty::Conclude(Ending::Stopped)) if self.stop_after_rows.is_some() => self.end(Goal::Stopped).await,
-            Some(Duty::Conclude(Ending::Stopped)) => {
-                self.activity = Activity::Idle;
-                Ok(())
-            }
-            Some(Duty::Conclude(Ending::Finished)) if self.record().step as usize + 1 < self.plans.1.len() => {
-                self.activity = Activity::Idle;
-                self.history.update(|record, _| (record.step, record.checkpoint) = (record.step + 1, None)).await
-            }
-            Some(Duty::Conclude(Ending::Finished)) => self.end(Goal::Finished).await,
-        }
-    }
-
-    async fn store(&mut self, checkpoint: Checkpoint, took: Duration) -> Result<()> {
-        let Activity::Running(run) = &mut self.activity else { return Ok(()) };
-        let (id, size, retained) =
-            (checkpoint.id, manifest::size(&checkpoint), run.plan.graph.settings.retained_checkpoints);
-        let complete = |record: &mut JobRecord, number: u64| {
-            let path = history::path(&self.folder, number);
-            let duration_ms = took.as_millis() as u64;
-            record.checkpoints.push(CheckpointInfo { id, path, completed_ms: now_ms(), duration_ms, size });
-            record.checkpoints.drain(..record.checkpoints.len().saturating_sub(retained.max(1) as usize));
-            abandon::note_ended_sources(record, &checkpoint);
-            (record.checkpoint, record.last_checkpoint) = (Some(checkpoint.clone()), id);
-            record.fallback = None;
-        };
-        self.history.update(complete).await?;
-        let duration_ms = took.as_millis() as u64;
-        self.metrics.lock().checkpoint_completed(Completed { id, at_ms: now_ms(), duration_ms, size_bytes: size });
-        self.metrics.lock().stored(&checkpoint);
-        run.step(Event::Durable { id });
-        (self.completed, self.backoff, self.error) = (Some((run.id.number, id)), Duration::ZERO, None);
-        self.overdue = None;
-        Ok(())
-    }
-
-    /// The checkpoint without the rows that it holds for sinks, if those are known to have them. A sink may not be able
-    /// to tell that for ever.
-    fn settled(&self, checkpoint: Option<&Checkpoint>) -> Option<Checkpoint> {
-        let mut checkpoint = checkpoint?.clone();
-        if self.committed == Some((checkpoint.lineage, checkpoint.id)) {
-            checkpoint.nodes.iter_mut().for_each(|node| node.committables.retain(|rows| rows.attachment.is_none()));
-        }
-        Some(checkpoint)
-    }
-
-    /// A worker has reported that the run, or its listing, failed.
-    async fn suffer(&mut self, error: Error) -> Result<()> {
-        if self.fails_trial() { self.fail(error).await } else { self.crash(error).await }
-    }
-
-    /// Gives the run up, and fails the job unless a retry can help.
-    async fn crash(&mut self, error: Error) -> Result<()> {
-        // Whoever waits for a preview wants to know at once.
-        if error.kind() != ErrorKind::Unavailable || self.plan().is_some_and(|plan| plan.graph.settings.preview) {
-            return self.fail(error).await;
-        }
-        if matches!(&self.activity, Activity::Running(run) if run.plan.graph.has_result()) {
-            let why = format!("the query cannot go on without repeating rows of its result: {}", error.message());
-            return self.fail(Error::failed(why)).await;
-        }
-        tracing::warn!(job = self.name, "restarting: {error}");
-        self.metrics.lock().crashes.add(&error.to_string(), now_ms());
-        self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-        (self.activity, self.crashed, self.error) =
-            (Activity::BackingOff(Instant::now() + self.backoff), true, Some(error));
-        Ok(())
-    }
-
-    async fn fail(&mut self, error: Error) -> Result<()> {
-        if self.record().fallback.is_some() {
-            return self.fall_back(&error).await;
-        }
-        self.error = Some(error);
-        self.end(Goal::Failed).await
-    }
-
-    /// Drops the run, and forgets its troubles.
-    fn start_afresh(&mut self) {
-        if let Activity::Listing(worker, number) = &self.activity {
-            self.close_listing(worker, *number, false);
-        }
-        (self.activity, self.crashed, self.backoff, self.error) = (Activity::Idle, false, Duration::ZERO, None);
-    }
-
-    async fn end(&mut self, goal: Goal) -> Result<()> {
-        let error = self.error.take().filter(|_| goal == Goal::Failed);
-        self.start_afresh();
-        self.error = error;
-        let (last, settled) = (self.record().checkpoint.clone(), self.settled(self.record().checkpoint.as_ref()));
-        let error = self.error.as_ref().map(Error::to_string).unwrap_or_default();
-        let is_saved = goal == Goal::Stopped && self.waiters.iter().any(Waiter::saves);
-        let end = |record: &mut JobRecord, _| {
-            record.disposable &= !is_saved && goal != Goal::Finished;
-            if goal == Goal::Cancelled || record.disposable {
-                abandon::note_end(record);
-            }
-            record.set_goal(goal);
-            record.error.clone_from(&error);
-            if record.checkpoint == last {
-                record.checkpoint.clone_from(&settled);
-            }
-            if std::mem::take(&mut record.disposable) {
-                record.checkpoint.iter_mut().flat_map(|last| &mut last.nodes).for_each(|node| node.holds.clear());
-            }
-            record.checkpoint.iter_mut().filter(|last| last.id == 0).for_each(manifest::forget_bounded_splits);
-        };
-        self.history.update(end).await?;
-        let ending = view::ending(goal);
-        // In one process, the command shows the error.
-        if goal == Goal::Failed && self.parallelism.is_none() {
-            tracing::error!(job = self.name, "{ending}: {error}");
-        } else {
-            tracing::info!(job = self.name, "{ending}");
-        }
-        if let Some(results) = self.results.take() {
-            // The client is told what the status says was left out.
-            self.publish();
-            let error = self.error.clone().unwrap_or_else(|| Error::failed(format!("the job was {ending}")));
-            drop(results.send(if goal == Goal::Finished { Ok(None) } else { Err(error) }));
-        }
-        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@
 //! its keyed state but goes on passing barriers, so checkpoints need no special case for finished work.
 
 mod build;
+mod checkpoint;
 mod measure;
 
 use std::collections::HashMap;
@@ -12,19 +13,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_connectors::wall_clock;
-use freshet_data::{Error, ErrorKind, KeyGroups, Result};
+use freshet_data::{KeyGroups, Result};
 use freshet_operators::{Counters, END_OF_TIME};
+use freshet_plan::proto::Time;
 use freshet_plan::proto::worker_event::Kind;
-use freshet_plan::proto::{Ack, Barrier, Decline, NodeState, Time};
 use freshet_state::{StateConfig, TaskState};
-use futures::future::try_join_all;
 use tokio::sync::watch;
 
 use self::build::build;
 use crate::bell::Reason;
 use crate::channel::Marker;
 use crate::clues::KeySampler;
-use crate::commits::Positions;
 use crate::gate::{Gate, GateConfig};
 use crate::input::{Input, Step};
 use crate::meter::Account;
@@ -288,77 +287,5 @@ impl<'a> Task<'a> {
             Ok(())
         })?;
         self.measure(Instant::now())
-    }
-
-    fn checkpoint(&mut self, barrier: Barrier) -> Result<()> {
-        // Rows that are held back precede this barrier. If it overtook them, the checkpoint would hold source
-        // positions past rows that no state contains, and a restore would lose them.
-        self.flush(false)?;
-        self.head.each(&mut |stage| stage.mark(Marker::Barrier(barrier)))?;
-        self.stopped |= barrier.stop;
-        if barrier.stop {
-            self.measure(Instant::now())?;
-        }
-        match &self.state {
-            Some((_, state)) if barrier.stop => state.hand_over(),
-            Some((_, state)) if barrier.fold => state.close_journal(),
-            _ => {}
-        }
-
-        let (run, task, checkpoint) = (self.run.clone(), self.handle.id, barrier.checkpoint);
-        let chain = &run.graph.chains[self.handle.task.chain].nodes;
-        let (mut nodes, mut pending) = (vec![NodeState::default(); chain.len()], Vec::new());
-        self.head.each(&mut |stage| {
-            let place = stage.probe.place;
-            (nodes[place].watermark, nodes[place].output_watermark) = (stage.watermark, stage.output_watermark);
-            nodes[place].late_rows = stage.counters.late_rows;
-            nodes[place].stray_retractions = stage.counters.stray_retractions;
-            let prepared = stage.with_writer(|writer| {
-                if barrier.stop || barrier.fold {
-                    writer.release();
-                }
-                nodes[place].gauges = writer.gauges();
-                writer.prepare(checkpoint)
-            })?;
-            if let Some(prepared) = prepared {
-                pending.push((place, run.commits.prepared(task, stage.node, checkpoint, prepared)));
-            }
-            Ok(())
-        })?;
-        self.input.save(&mut nodes[0]);
-        if let Some((source, splits)) = self.input.positions().filter(|_| !run.graph.settings.preview) {
-            run.commits.reached(Positions { task, checkpoint, source, splits });
-        }
-        let prefix = format!("state/{}-{checkpoint}-", run.id.number);
-        let upload =
-            self.state.as_ref().map(|(alive, state)| state.snapshot(&prefix).map(|up| (alive.subscribe(), up)));
-        let upload = upload.transpose()?;
-        self.run.runtime.spawn(self.run.clone().failing_on_panic(async move {
-            let uploaded = async {
-                for (place, pending) in &pending {
-                    nodes[*place].committables = run.commits.upload(pending, &prefix).await?;
-                }
-                let Some((mut alive, upload)) = upload else { return Ok(None) };
-                // An empty reason says that the task has ended, and abandoned its upload.
-                tokio::select! {
-                    biased;
-                    uploaded = upload => uploaded.map(Some).map_err(|error| match alive.has_changed() {
-                        Ok(_) => error,
-                        Err(_) => Error::unavailable(""),
-                    }),
-                    _ = alive.changed() => Err(Error::unavailable("")),
-                }
-            };
-            let persisted =
-                try_join_all(Vec::from_iter(pending.iter().map(|(_, pending)| run.commits.persist(pending))));
-            match tokio::join!(uploaded, persisted) {
-                (Ok(snapshot), Ok(_)) => run.report(Kind::Ack(Ack { checkpoint, task, nodes, snapshot })),
-                (Err(error), Ok(_)) if error.kind() == ErrorKind::Unavailable => {
-                    run.report(Kind::Decline(Decline { checkpoint, reason: error.to_string() }));
-                }
-                (_, Err(error)) | (Err(error), _) => run.fail(&error),
-            }
-        }));
-        Ok(())
     }
 }

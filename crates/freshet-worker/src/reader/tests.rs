@@ -1,5 +1,5 @@
 use freshet_connectors::{Discovery, RowOrder, SplitReader};
-use freshet_data::{Field, TypeKind};
+use freshet_data::{ChangeBatch, Field, TypeKind, column};
 use freshet_expr::Expr;
 use freshet_plan::proto::Barrier;
 use freshet_plan::{Fingerprint, Table, TableColumn, Watermark};
