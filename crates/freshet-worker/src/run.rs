@@ -176,7 +176,9 @@ impl Run {
         spawned.map(drop).map_err(|error| Error::unavailable(format!("cannot start a task's thread: {error}")))
     }
 
+    /// What `work` logs belongs to the job, wherever it is spawned.
     pub async fn failing_on_panic(self: Arc<Self>, work: impl Future<Output = ()>) {
+        let work = tracing::Instrument::instrument(work, freshet_log::span(&self.id.job));
         contain_async(work).await.unwrap_or_else(|error| self.fail(&error));
     }
 
