@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_api::{Problem, Script, Shown};
 use freshet_connectors::{PathPolicy, Registry};
@@ -21,12 +22,15 @@ use crate::refusal::Refusal;
 
 /// More scripts wait their turn, so that planning cannot take all of a coordinator's memory.
 const AT_ONCE: usize = 8;
+/// What one script may take of its turn, and make in it.
+const TURN: Duration = Duration::from_secs(60);
+const TURN_BYTES: usize = 128 << 20;
 
 pub struct Planner {
     pub catalog: Arc<Store>,
     leader: Arc<Leader>,
     denied: Vec<PathBuf>,
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
 }
 
 /// What a script comes to.
@@ -61,7 +65,7 @@ impl Planned {
 
 impl Planner {
     pub async fn open(leader: Arc<Leader>, denied: Vec<PathBuf>) -> Result<Self> {
-        Ok(Self { catalog: Store::open(&leader).await?.into(), leader, denied, turns: Semaphore::new(AT_ONCE) })
+        Ok(Self { catalog: Store::open(&leader).await?.into(), leader, denied, turns: Semaphore::new(AT_ONCE).into() })
     }
 
     /// A refusal has the script's mistakes.
@@ -119,19 +123,21 @@ impl Planner {
         strict: bool,
         work: impl FnOnce(Session, Opened, &Script) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let _turn = self.turns.acquire().await;
+        let turn = self.turns.clone().acquire_owned().await;
         // Where this process sees the workers' files, it may look at their sizes to order joins.
         let folders = self.leader.folders();
         let paths = PathPolicy::restricted(&folders, &self.denied)?.without(self.leader.stores())?;
         let (connectors, catalog, modules) =
             (Arc::new(Registry::new(paths)), self.catalog.clone(), self.modules(&script));
         let planning = tokio::task::spawn_blocking(move || {
+            // Planning goes on when its caller leaves.
+            let _turn = turn;
             let parameters = Parameters::new(script.parameters.clone())?;
             if strict {
                 parameters.check_used(texts(&script))?;
             }
             let opened = catalog.latest(connectors.clone(), folders)?;
-            let session = Session::new(connectors).with_modules(modules);
+            let session = Session::new(connectors).with_modules(modules).with_allowance(TURN, TURN_BYTES);
             let mut session = session.with_parameters(parameters).with_shared(&opened.shared);
             for (key, value) in &script.settings {
                 session.set(key, value).map_err(|error| error.context("in the settings"))?;

@@ -65,9 +65,10 @@ impl Session {
     }
 
     /// Puts what `LIKE` takes in its place.
-    pub(super) fn expand_like(&self, create: &mut CreateTable) -> Result<()> {
+    pub(super) fn expand_like(&mut self, create: &mut CreateTable) -> Result<()> {
         if let Some(like) = create.like.take() {
             create.table = std::mem::take(&mut create.table).like(&self.catalog.table(&like.table)?, &like)?;
+            self.allowance.iter_mut().for_each(|allowance| allowance.count_copy(&create.table));
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Runs statements against a catalog and settings, without I/O.
 
+mod allowance;
 mod ddl;
 mod functions;
 mod listing;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use freshet_data::{Error, Result, Span};
 use freshet_plan::{Connectors, JobGraph};
 
+use self::allowance::Allowance;
 pub use self::functions::ReadModule;
 pub use self::listing::{ListedColumn, ListedFunction, ListedObject, Listing};
 use self::settings::Settings;
@@ -60,6 +62,7 @@ pub struct Session {
     lineage: Lineage,
     /// What the `CREATE VIEW`s just before have bound, so that each of a chain does not bind all the earlier ones again.
     bound_views: BoundViews,
+    allowance: Option<Allowance>,
 }
 
 impl Session {
@@ -75,6 +78,7 @@ impl Session {
             warnings: Vec::new(),
             lineage: Lineage::default(),
             bound_views: BoundViews::new(),
+            allowance: None,
         }
     }
 
@@ -103,6 +107,7 @@ impl Session {
             self.base += std::mem::replace(&mut self.script, statement.script.clone()).len() + 1;
         }
         self.warnings.clear();
+        self.allowance.iter_mut().try_for_each(|allowance| allowance.check(statement.span()))?;
         let outcome = on_deep_stack(|| {
             let command = syntax::parse(statement, self.base, &self.parameters)?;
             if !matches!(command, Command::Ddl(Ddl::CreateView(_))) {
@@ -133,6 +138,12 @@ impl Session {
     }
 
     fn run(&mut self, command: Command) -> Result<Outcome> {
+        let outcome = self.outcome_of(command)?;
+        self.allowance.iter_mut().try_for_each(|allowance| allowance.count(&outcome))?;
+        Ok(outcome)
+    }
+
+    fn outcome_of(&mut self, command: Command) -> Result<Outcome> {
         match command {
             Command::Job(job) => return self.job(job).map(Outcome::Job),
             Command::Explain(job) => {

@@ -84,3 +84,24 @@ fn a_new_view_sees_what_has_changed_under_those_before_it() {
         );
     }
 }
+
+#[test]
+fn a_script_that_has_used_its_allowance_is_refused_once() {
+    use std::time::Duration;
+
+    let comment = "x".repeat(400_000);
+    let wide = format!("CREATE TABLE wide (n INT) WITH ('connector' = 'test', 'note' = '{comment}')");
+    let refusals = |time, script: &str| {
+        let mut session = super::session();
+        super::run(&mut session, &wide).unwrap();
+        let mut session = session.with_allowance(time, 1 << 20);
+        let statements = crate::split(script).unwrap();
+        Vec::from_iter(statements.iter().filter_map(|statement| session.execute(statement).err()))
+    };
+    for repeated in ["SHOW CREATE TABLE wide;", "SELECT * FROM wide;", "CREATE TABLE copy# LIKE wide;"] {
+        let script: String = (0..5).map(|number| repeated.replace('#', &number.to_string())).collect();
+        let [first, second] = &refusals(Duration::MAX, &script)[..] else { panic!("{repeated}") };
+        assert!(first == second && first.message().contains("limit of 1 MiB"), "{first}");
+    }
+    assert!(refusals(Duration::ZERO, "SELECT 1")[0].message().contains("longer than the limit"));
+}
