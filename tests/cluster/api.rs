@@ -139,3 +139,17 @@ fn the_description_defines_all_that_it_names() {
         }
     }
 }
+
+#[test]
+fn a_small_request_cannot_grow_without_bound() {
+    let rig = Rig::start(1, &[]);
+    let script = json!({"sql": format!("SELECT {}1", ":p, ".repeat(9)), "parameters": {"p": "x".repeat(1 << 20)}});
+    for route in ["check", "words", "plans"] {
+        let (status, answer) = post(&rig, route, script.clone());
+        assert!(status == 400 && answer[0]["message"].as_str().unwrap().contains("8 MiB"), "{route}");
+    }
+    let table = format!("CREATE TABLE t (n INT) WITH ('note' = '{}');", "x".repeat(1 << 20));
+    let copies: String = (0..1000).map(|number| format!("CREATE TABLE t{number} LIKE t;")).collect();
+    let (_, answer) = post(&rig, "plans", json!({"sql": table + &copies}));
+    assert!(answer[0]["message"].as_str().unwrap().contains("128 MiB") && answer[0].get("others").is_none());
+}

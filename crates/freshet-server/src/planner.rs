@@ -135,6 +135,8 @@ impl Planner {
             let parameters = Parameters::new(script.parameters.clone())?;
             if strict {
                 parameters.check_used(texts(&script))?;
+            } else {
+                parameters.check_size(texts(&script))?;
             }
             let opened = catalog.latest(connectors.clone(), folders)?;
             let session = Session::new(connectors).with_modules(modules).with_allowance(TURN, TURN_BYTES);

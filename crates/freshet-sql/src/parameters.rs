@@ -85,18 +85,25 @@ impl Parameters {
         }
     }
 
-    /// Refuses a value that none of `texts` uses, unless it is probably meant for a parameter that has none: executing
-    /// that statement then says so at its place.
+    /// Refuses values that, put in all their places, would be larger than a script may be.
+    pub fn check_size<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let values = texts.into_iter().flat_map(places).filter_map(|place| self.0.get(place.name));
+        if !self.0.is_empty() && values.map(String::len).sum::<usize>() > MAX_SCRIPT_BYTES {
+            let limit = MAX_SCRIPT_BYTES >> 20;
+            return Err(Error::invalid(format!("the parameters' values add more than {limit} MiB to the script")));
+        }
+        Ok(())
+    }
+
+    /// As [`Self::check_size`], and refuses a value that none of `texts` uses, unless it is probably meant for a
+    /// parameter that has none: executing that statement then says so at its place.
     pub fn check_used<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());
         }
-        let used: Vec<_> = texts.into_iter().flat_map(places).map(|place| place.name).collect();
-        if used.iter().filter_map(|name| self.0.get(*name)).map(String::len).sum::<usize>() > MAX_SCRIPT_BYTES {
-            let limit = MAX_SCRIPT_BYTES >> 20;
-            return Err(Error::invalid(format!("the parameters' values add more than {limit} MiB to the script")));
-        }
-        let used = BTreeSet::from_iter(used);
+        let texts = Vec::from_iter(texts);
+        self.check_size(texts.iter().copied())?;
+        let used: BTreeSet<_> = texts.into_iter().flat_map(places).map(|place| place.name).collect();
         let missing = used.iter().copied().filter(|name| !self.0.contains_key(*name));
         let is_unused = |name: &&String| !used.contains(name.as_str()) && closest(name, missing.clone()).is_none();
         let Some(name) = self.0.keys().find(is_unused) else { return Ok(()) };
