@@ -9,7 +9,7 @@ use freshet_data::{Error, Result, Span, closest};
 use freshet_plan::secret;
 
 use crate::MAX_SCRIPT_BYTES;
-use crate::script::{Piece, pieces};
+use crate::script::{BEFORE_OPTIONS, Piece, pieces};
 
 /// Words after which an operand is still to come, though none came before them.
 const BEFORE_OPERAND: [&str; 12] =
@@ -25,6 +25,8 @@ pub(crate) struct Place<'a> {
     pub span: Span,
     /// The option or setting whose value it is, in its quotes.
     key: Option<&'a str>,
+    /// Whether it stands where an option's name belongs.
+    is_key: bool,
 }
 
 fn is_name_part(character: char) -> bool {
@@ -38,7 +40,7 @@ fn is_name(text: &str) -> bool {
 /// A colon and a name are a parameter, unless the colon touches a word before it, as in `host:port`, or follows the key
 /// in `JSON_OBJECT('a' :b)`.
 pub(crate) fn places(text: &str) -> Vec<Place<'_>> {
-    let (mut found, mut in_json) = (Vec::new(), Vec::new());
+    let (mut found, mut openers) = (Vec::new(), Vec::new());
     let (mut after_operand, mut recent) = (false, [""; 2]);
     let mut pieces = pieces(text).peekable();
     while let Some((piece, span)) = pieces.next() {
@@ -49,18 +51,20 @@ pub(crate) fn places(text: &str) -> Vec<Place<'_>> {
             (Piece::Word, _) if after_operand => word.eq_ignore_ascii_case("END"),
             (Piece::Word, _) => !is_among(word, &BEFORE_OPERAND),
             (_, "(" | "[") => {
-                in_json.push(is_among(recent[1], &["JSON_OBJECT", "JSON_OBJECTAGG"]));
+                openers.push(recent[1]);
                 false
             }
-            (_, ")" | "]") => in_json.pop().is_some(),
+            (_, ")" | "]") => openers.pop().is_some(),
             (_, ":") => {
-                let separates = after_operand && in_json.last() == Some(&true)
+                let is_inside = |words: &[&str]| openers.last().is_some_and(|opener| is_among(opener, words));
+                let separates = after_operand && is_inside(&["JSON_OBJECT", "JSON_OBJECTAGG"])
                     || text[..span.start].ends_with(|last| is_name_part(last) || last == ':');
                 let name = pieces.next_if(|(_, next)| !separates && is_name(&text[next.start..next.end]));
                 found.extend(name.map(|(_, name)| Place {
                     name: &text[name.start..name.end],
                     span: Span { start: span.start, end: name.end },
                     key: (recent[1] == "=" && recent[0].starts_with('\'')).then_some(recent[0]),
+                    is_key: matches!(recent[1], "(" | ",") && is_inside(&BEFORE_OPTIONS),
                 }));
                 name.is_some()
             }
@@ -127,8 +131,13 @@ impl Parameters {
     /// of the text's first byte.
     pub(crate) fn take_out(&self, text: &mut String, origin: usize) -> Result<BTreeMap<usize, (usize, String)>> {
         let mut taken = BTreeMap::new();
-        for Place { name, span, .. } in if text.contains(':') { places(text) } else { Vec::new() } {
+        for Place { name, span, is_key, .. } in if text.contains(':') { places(text) } else { Vec::new() } {
             let span = Span { start: origin + span.start, end: origin + span.end };
+            // Only an option's name tells that its value is a password, and must be hidden.
+            if is_key {
+                let error = Error::invalid("a parameter cannot be an option's name");
+                return Err(error.with_hint(format!("write the name itself, as in 'name' = :{name}")).at(span));
+            }
             let value = self.0.get(name).ok_or_else(|| self.missing(name).at(span))?;
             taken.insert(span.start, (span.end, value.clone()));
         }

@@ -15,6 +15,8 @@ use crate::{Parameters, syntax};
 
 /// The most bytes that a script may have.
 pub const MAX_SCRIPT_BYTES: usize = 8 << 20;
+/// The words after which brackets hold options.
+pub(crate) const BEFORE_OPTIONS: [&str; 3] = ["WITH", "OPTIONS", "SET"];
 
 /// One statement of a script. Every span, here and in errors, counts bytes from the start of the script.
 #[derive(Clone, Debug)]
@@ -148,7 +150,7 @@ fn misquoted_secrets(script: &str) -> Vec<Span> {
                 astray |= !text.starts_with('\'');
                 found.extend(astray.then_some(span));
             }
-            "(" => in_options = ["WITH", "OPTIONS", "SET"].iter().any(|word| last.eq_ignore_ascii_case(word)),
+            "(" => in_options = BEFORE_OPTIONS.iter().any(|word| last.eq_ignore_ascii_case(word)),
             _ => {}
         }
         last = text;

@@ -135,3 +135,15 @@ fn passwords_are_not_recorded() {
     assert_eq!(shown, ["******", "/a", "******", "pg://ann:******@db"]);
     assert_eq!(redact(sql), sql);
 }
+
+#[test]
+fn an_option_is_not_named_by_a_parameter() {
+    for sql in [
+        "CREATE TABLE t (n INT) WITH ('connector' = 'test', :k = 'hunter2')",
+        "ALTER TABLE days SET (:k = 'hunter2')",
+        "SELECT n FROM days /*+ OPTIONS(:k = 'hunter2') */",
+    ] {
+        let error = run(&mut given(&[("k", "password")]), sql).unwrap_err();
+        assert_eq!(error.message(), "a parameter cannot be an option's name", "{sql}");
+    }
+}
