@@ -192,7 +192,9 @@ impl Page {
 
     /// A page of those of `entries` that have not expired, with room for a few more.
     pub(crate) fn copy(&self, entries: Range<usize>, now: i64) -> Self {
-        let live = || entries.clone().filter(|&at| self.entry(at, now).is_some()).map(|at| self.span(self.places[at]));
+        // With no time given, every entry keeps its position.
+        let is_live = |&at: &usize| now == i64::MIN || self.entry(at, now).is_some();
+        let live = || entries.clone().filter(is_live).map(|at| self.span(self.places[at]));
         let size: usize = live().map(|span| span.len()).sum();
         let mut bytes = Vec::with_capacity(size + size / 4);
         live().for_each(|span| bytes.extend_from_slice(&self.bytes[span]));
@@ -232,7 +234,10 @@ impl Cell for Page {
     }
 
     fn load(bytes: &[u8]) -> Option<Self> {
-        Self::of(bytes.to_vec()).filter(|page| (0..page.len()).map(|at| page.key(at)).is_sorted_by(|a, b| a < b))
+        let page = Self::of(bytes.to_vec())?;
+        let mut last = None;
+        let is_sound = page.entries().all(|entry| entry.is_some_and(|(key, ..)| last.replace(key) < Some(key)));
+        is_sound.then_some(page)
     }
 
     #[inline]
@@ -251,10 +256,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stored_page_whose_keys_are_out_of_order_is_damaged() {
+    fn a_stored_page_whose_keys_are_out_of_order_or_lack_a_value_is_damaged() {
         let entry = |key: &&str| [&[key.len() as u8, 0, 0, 0, 1, 0, 0, 0], key.as_bytes(), &[0]].concat();
         let loads = |keys: &[&str]| Page::load(&Vec::from_iter(keys.iter().flat_map(entry))).is_some();
         assert!(loads(&["", "long a", "long b"]));
         assert!(!loads(&["long a", "", "long b"]) && !loads(&["a", "a"]));
+        assert!(Page::load(b"\x01\0\0\0\0\0\0\0a").is_none());
     }
 }

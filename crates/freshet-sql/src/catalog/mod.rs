@@ -214,8 +214,11 @@ impl Catalog {
         Used { name: key.to_vec(), shared, like }
     }
 
+    /// Unlike a failure to find it, this does not look through all names for a like one.
     pub fn exists(&self, path: &Path) -> bool {
-        self.find(path, &self.current).is_ok()
+        let (scope, Ok(key)) = (self.scope(path.span()), qualify(path, &self.current)) else { return false };
+        std::iter::once(scope).chain(scope.below(&key)).any(|layer| layer.own(&key).is_some())
+            || scope.external_table(&key, path.span()).is_ok_and(|table| table.is_some())
     }
 }
 
