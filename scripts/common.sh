@@ -36,6 +36,7 @@ conda_package() {
 
 # Installs the requirements in file $2 into the virtual environment $cache/$1.
 python_packages() {
+  if have apt-get; then debian_packages python3-venv; fi
   [[ -x $cache/$1/bin/pip ]] || python3 -m venv "$cache/$1"
   "$cache/$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
 }

@@ -217,6 +217,24 @@ fn a_bounded_job_shows_its_progress_on_a_terminal_and_nowhere_else() {
 }
 
 #[test]
+fn closing_the_terminal_stops_a_job_at_a_checkpoint() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!(
+        "SET 'execution.checkpointing.interval' = '1 h'; {ENDLESS}{OUT}INSERT INTO copies SELECT n FROM numbers;"
+    );
+    fs::write(folder.path().join("job.sql"), script).unwrap();
+    let line = format!("'{}' run job.sql --storage state", env!("CARGO_BIN_EXE_freshet"));
+    let mut terminal = std::process::Command::new("script");
+    let terminal = Process::spawn(terminal.current_dir(&folder).args(["--quiet", "--command", &line, "/dev/null"]));
+    let has_file = |start: &str| {
+        files_under(folder.path()).iter().any(|file| file.file_name().unwrap().to_string_lossy().starts_with(start))
+    };
+    wait_until("it writes", || has_file(".part-"));
+    drop(terminal);
+    wait_until("its rows are committed", || has_file("part-"));
+}
+
+#[test]
 fn a_shell_completes_commands_and_their_options() {
     let script = command(Path::new("."), &["completions", "bash"], "").succeeded().stdout;
     let complete = |words: &str, index: usize| {

@@ -142,6 +142,9 @@ fn a_file_that_flink_would_misread_in_silence_is_warned_of() {
         ("csv", "", "id,surname\n1,Ada\n", "line 1: \"id,surname\" looks like a header"),
         ("csv", "", "Made,today\nid,name\n1,Ada\n", "line 2: \"id,name\" looks like a header"),
         ("csv", "", "id,name\n,kg\n1,2\n", "line 2: \",kg\" looks like a line of units"),
+        ("csv", "", "Ada;1,5\nCy;2,25\n", "try 'csv.field-delimiter' = ';' and 'csv.decimal-separator' = ','"),
+        ("csv", "", "1\0,\0A\0", "it looks like UTF-16"),
+        ("csv", "", "1,2;3\n4,5\n", ""),
         ("json", json, "{'id': 1}\n{'id': 2}\n", "JSON has only straight double quotes"),
         ("json", "", "{\"id\": 1, \"Name\": \"Ada\"}", "column \"name\" is NULL, since the key is \"Name\""),
         ("json", "", "{\"rows\": [{\"id\": 1}]}", "every column is NULL"),
@@ -156,6 +159,16 @@ fn a_file_that_flink_would_misread_in_silence_is_warned_of() {
             stderr.contains(expected) && stderr.contains("table \"f\": ") != expected.is_empty(),
             "{content}: {stderr}"
         );
+    }
+}
+
+#[test]
+fn files_that_were_joined_end_to_end_may_repeat_their_header() {
+    for end in ["\n", "\r\n"] {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("file"), ["id,name", "1,Ada", "id,name", "2,Cy", ""].join(end)).unwrap();
+        let script = file_table("file", "csv", "id STRING, name STRING", "") + "SELECT id FROM f";
+        assert_eq!(run_script(folder.path(), &script, &[]).succeeded().table(), ["1", "2"]);
     }
 }
 

@@ -52,6 +52,10 @@ fn on_a_cluster() {
     let rig = Rig::start(1, &[1]);
     let tables = tables(rig.folder());
     assert_told(rig.client.submit("query", &format!("{tables}{QUERY}"), &[]));
-    assert_told(rig.client.submit("insert", &format!("{tables} INSERT INTO nowhere {QUERY}"), &["--wait"]));
+    assert_told(rig.client.submit(
+        "insert",
+        &format!("{tables} INSERT INTO nowhere {QUERY} INSERT INTO nowhere VALUES (1)"),
+        &["--wait"],
+    ));
     assert_eq!(rig.client.json(&["status", "insert"]).unwrap()["late_rows"], 2);
 }

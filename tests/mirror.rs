@@ -80,6 +80,7 @@ fn a_coordinator_on_the_mirror_has_the_jobs_the_catalog_and_the_tokens_of_a_dest
     let wiped = site(&folder, "storage", Some("mirror"));
     wiped.launch("job", &windows_and_copies(path, "other", 20));
     wait_for_error(&wiped, "job", "the mirror of another storage");
+    wait_until("the doctor says so", || wiped.client.run(&["alerts"]).stdout.contains("do not reach the mirror"));
     assert!(contents(&path.join("mirror")) == before);
     drop(wiped);
 

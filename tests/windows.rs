@@ -144,8 +144,8 @@ fn an_edit_keeps_the_state_of_windows_and_leads() {
                      FROM {windows} GROUP BY {keys};"
                 )
             };
-            let after = query(after, ", MAX(ms), COUNT(*)", "window_end, k, window_start");
-            [query(before, ", MIN(n)", "k, window_start, window_end"), after]
+            let after = query(after, ", MAX(ms) AS latest, COUNT(*) AS counted", "window_end, k, window_start");
+            [query(before, ", MIN(n) AS least_n", "k, window_start, window_end"), after]
         })
         .collect();
     let lead = |more| {

@@ -176,3 +176,16 @@ tests:
           - exp_labels: { severity: "warning", worker: "w:7071" }
             exp_annotations:
               summary: The worker at w:7071 is running out of file descriptors.
+
+  - interval: 1m
+    input_series:
+      - { series: 'freshet_job_mirrored_checkpoint_age_seconds{job_name="orders"}', values: 10x9 400+60x10 }
+      - { series: 'freshet_job_checkpoint_interval_seconds{job_name="orders"}', values: 10x20 }
+    alert_rule_test:
+      - { alertname: FreshetMirrorBehind, eval_time: 8m }
+      - alertname: FreshetMirrorBehind
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: "warning", job_name: "orders" }
+            exp_annotations:
+              summary: The mirror gets no checkpoint of job orders. `freshet status` says why.

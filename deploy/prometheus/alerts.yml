@@ -41,6 +41,13 @@ groups:
         annotations:
           summary: Checkpoints of job {{ $labels.job_name }} keep failing.
 
+      - alert: FreshetMirrorBehind
+        expr: freshet_job_mirrored_checkpoint_age_seconds > 3 * freshet_job_checkpoint_interval_seconds + 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The mirror gets no checkpoint of job {{ $labels.job_name }}. `freshet status` says why.
+
       - alert: FreshetLagGrowing
         expr: freshet_source_lag_records > 10000 and deriv(freshet_source_lag_records[10m]) > 0
         for: 15m

@@ -21,6 +21,9 @@ fn it_says_who_did_what_and_how_it_came_out_but_no_secret() {
     let login =
         "CREATE TABLE d (n INT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:mysql://127.0.0.1:1/d', 'table-name' = 'd',
         'username' = 'ann', 'password' = 'open sesame');";
+    let probe = "CREATE CATALOG c WITH ('type' = 'jdbc', 'base-url' = 'jdbc:mysql://127.0.0.1:1/d', 'password' = 'parallelism=2');
+        USE CATALOG c; SHOW TABLES";
+    send(api(&rig, "POST", "check").bearer_auth(TOKEN).json(&json!({"sql": probe})));
     ann.submit("orders", &format!("{login}{ENDLESS}"), &["--parallelism=2"]).succeeded();
     assert_refused(ann.run(&["rescale", "orders", "--parallelism=5"]), "quota");
     assert_refused(eve.run(&["cancel", "orders"]), "needs the role developer");

@@ -24,6 +24,9 @@ fn a_team_never_holds_more_than_its_quota() {
     rig.wait_for_checkpoint("elastic", 1);
     let query = red.start("query", "SELECT 7", &[]);
     wait_for_reason(&rig, "query", "other jobs of team \"red\" hold 2 of its quota of 2");
+    let advice = rig.client.run(&["doctor", "query"]).succeeded().stdout;
+    assert!(advice.contains("freshet team set red") && !advice.contains("another worker"), "{advice}");
+    assert!(!rig.client.run(&["alerts"]).stdout.contains("query"));
     let expected = json!([{"name": "red", "slots": 2, "used_slots": 2, "jobs": ["elastic", "fixed", "query"]}]);
     assert_eq!(rig.client.json(&["team", "list"]), Some(expected));
 

@@ -110,8 +110,11 @@ fn a_job_is_restored_in_place_only_if_the_state_fits() {
     assert!(refused.code == Some(1) && refused.stderr.contains("cannot open"), "{refused:?}");
     assert_eq!(rig.wait_for_checkpoint("job", 1)["version"], 2);
 
+    rig.client.run(&["rate-limit", "job", "events", "21"]).succeeded();
     rig.client.run(&["restore", "job", "--from", savepoint.trim()]).succeeded();
     let after = rig.wait_for_checkpoint("job", 1);
+    assert_eq!(after["rate_limits"]["events"], 21.0);
+    rig.client.run(&["rate-limit", "job", "events", "default"]).succeeded();
     assert!(after["version"] == 3 && after["last_checkpoint"].as_u64() > before["last_checkpoint"].as_u64(), "{after}");
     assert!(after["progress"].as_f64().is_some_and(|share| share < 1.0), "{after}");
     rig.client.run(&["restore", "job", "--from", savepoint.trim(), "--to", "1", "--allow-state-loss"]).succeeded();
@@ -152,4 +155,29 @@ fn a_small_request_cannot_grow_without_bound() {
     let copies: String = (0..1000).map(|number| format!("CREATE TABLE t{number} LIKE t;")).collect();
     let (_, answer) = post(&rig, "plans", json!({"sql": table + &copies}));
     assert!(answer[0]["message"].as_str().unwrap().contains("128 MiB") && answer[0].get("others").is_none());
+}
+
+#[test]
+fn a_jobs_context_cannot_hold_another_job() {
+    let rig = Rig::start(1, &[1]);
+    let context = ["CREATE TABLE t WITH ('connector' = 'blackhole') AS SELECT 1 AS n"];
+    let script = json!({"sql": "INSERT INTO t VALUES (2)", "context": context});
+    assert_eq!(post(&rig, "plans", script.clone()).0, 200);
+    let (status, answer) = post(&rig, "jobs", json!({"name": "job", "script": script}));
+    assert!(status == 400 && answer[0]["message"].as_str().unwrap().contains("CREATE TABLE AS"), "{answer:?}");
+}
+
+#[test]
+fn a_silent_database_catalog_holds_up_no_submission() {
+    let (rig, silent) = (Rig::start(1, &[1]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("jdbc:mysql://{}/d?connectTimeout=600000", silent.local_addr().unwrap());
+    let sql = format!(
+        "CREATE CATALOG c WITH ('type' = 'jdbc', 'base-url' = '{url}', 'username' = 'ann'); SHOW TABLES FROM c.d"
+    );
+    std::thread::scope(|scope| {
+        scope.spawn(|| post(&rig, "catalog/statements", json!({"script": {"sql": sql}})));
+        let connection = silent.accept().unwrap();
+        rig.client.submit("job", &rig.script("job", FAST), &["--wait"]).succeeded();
+        drop((connection, silent));
+    });
 }

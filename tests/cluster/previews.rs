@@ -167,3 +167,13 @@ fn a_preview_ends_at_its_limits_or_with_its_client_and_takes_no_jobs_slot() {
         1
     );
 }
+
+#[test]
+fn pasted_rows_stand_for_one_table_only() {
+    let rig = Rig::start(1, &[1]);
+    rig.write("rows.csv", "7\n");
+    let tables = format!("{ENDLESS} CREATE DATABASE d; {}", ENDLESS.replace("ticks", "d.ticks").replace("20", "30"));
+    let preview = |query: &str| rig.preview(&format!("{tables} {query}"), &["--rows", "ticks=$/rows.csv"]);
+    assert_eq!(preview("SELECT n FROM ticks").succeeded().table(), ["7"]);
+    assert_refused(preview("SELECT n FROM ticks UNION ALL SELECT n FROM d.ticks"), "two tables of that name");
+}

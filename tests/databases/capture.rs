@@ -192,7 +192,6 @@ pub fn what_only_postgres_has(database: &Database) {
     changes.reaches(&["1\t100000\t1", "3\t1\t1"]);
     database.run("UPDATE t SET amount = 2");
     changes.reaches(&["1\t100000\t2", "3\t1\t2"]);
-    super::assert_refused(super::run(&select("", "id")), &["another job is reading the replication slot"]);
 
     database.create("long_one", COLUMNS);
     database.run("INSERT INTO long_one SELECT generate_series(1, 50000)");

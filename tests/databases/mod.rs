@@ -43,7 +43,7 @@ fn run_cases(engine: Engine) {
         capture::columns_may_come_and_go,
         capture::what_only_postgres_has,
         slots::a_run_without_a_storage_drops_its_slot_however_it_ends,
-        slots::a_query_on_a_cluster_drops_its_slot_and_a_named_job_says_that_it_keeps_its_own,
+        slots::queries_drop_their_slots_and_named_jobs_keep_their_own,
         slots::a_slot_that_another_job_has_made_anew_is_not_dropped,
         previews::a_preview_leaves_a_capture_alone,
         refusals::tables_that_do_not_match,

@@ -74,14 +74,16 @@ pub fn a_run_without_a_storage_drops_its_slot_however_it_ends(database: &Databas
     database.run("INSERT INTO items VALUES (3)");
     assert_refused(run(&select("", "1 / (id - 2) FROM items")), &["zero"]);
     assert_eq!(traces(database), "1 2");
-    assert_eq!(resume("1").table(), ["3"]);
+    let stopped = resume("1");
+    assert_eq!(stopped.table(), ["3"]);
+    assert!(stopped.stderr.contains("leaves the replication slot"), "{stopped:?}");
 }
 
-pub fn a_query_on_a_cluster_drops_its_slot_and_a_named_job_says_that_it_keeps_its_own(database: &Database) {
+pub fn queries_drop_their_slots_and_named_jobs_keep_their_own(database: &Database) {
     if !database.is_postgres() {
         return;
     }
-    let (items, rig) = (items(database)(""), Rig::start(1, &[2]));
+    let (items, rig) = (items(database)(""), Rig::start(1, &[4]));
     let insert = format!(
         "SET 'execution.checkpointing.interval' = '200 ms'; {items}
          CREATE TABLE nowhere (id INT) WITH ('connector' = 'blackhole'); INSERT INTO nowhere SELECT id FROM items"
@@ -89,12 +91,16 @@ pub fn a_query_on_a_cluster_drops_its_slot_and_a_named_job_says_that_it_keeps_it
     rig.client.submit("copy", &insert, &["--parallelism=1"]).succeeded();
     rig.wait_for_checkpoint("copy", 1);
 
-    let select = format!("{} SELECT id FROM items;", items.replace("TABLE", "TEMPORARY TABLE"));
+    let select =
+        format!("SET 'parallelism.default' = '1'; {} SELECT id FROM items;", items.replace("TABLE", "TEMPORARY TABLE"));
     let mut following = Following(Process::with_input(&mut rig.client.command(&["sql"]), &select));
     following.reaches(&["1", "2"]);
     assert_eq!(traces(database), "2 2");
-    drop(following);
-    wait_until("the query's slot has gone", || traces(database) == "1 1");
+    let mut another = Following(Process::with_input(&mut rig.client.command(&["sql"]), &select));
+    another.reaches(&["1", "2"]);
+    assert_eq!(traces(database), "3 3");
+    drop((following, another));
+    wait_until("the queries' slots have gone", || traces(database) == "1 1");
 
     assert_refused(rig.client.submit("broken", &format!("{items} SELECT 1 / (id - 2) FROM items"), &[]), &["zero"]);
     wait_until("the failed query's slot has gone", || traces(database) == "1 1");
@@ -104,6 +110,9 @@ pub fn a_query_on_a_cluster_drops_its_slot_and_a_named_job_says_that_it_keeps_it
     assert!(said.contains(&format!("leaves the replication slot \"{slot}\"")), "{said}");
     let checkpoints = rig.client.json(&["checkpoints", "copy"]).unwrap();
     database.run("INSERT INTO items VALUES (3)");
+    rig.client.submit("other", &insert, &["--parallelism=1"]).succeeded();
+    rig.wait_for_checkpoint("other", 1);
+    assert_eq!(traces(database), "2 2", "another job of the same script leaves it alone");
     rig.client.run(&["restore", "copy", "--from", checkpoints[0]["url"].as_str().unwrap()]).succeeded();
     rig.client.wait_for_status("copy", |status| status["rows_read"] == 3);
 }
@@ -122,7 +131,7 @@ pub fn a_slot_that_another_job_has_made_anew_is_not_dropped(database: &Database)
     let source = registry.open_source(&scan.table, wanted, &graph.settings.environment).unwrap();
     let holder = source.holder().unwrap();
 
-    let [first, second] = [(); 2].map(|()| holder.hold(true).unwrap().0);
+    let [first, second] = [(); 2].map(|()| holder.hold(None).unwrap().0);
     holder.release(&first).unwrap();
     assert_eq!(traces(database), "1 1");
     for _ in 0..2 {

@@ -59,6 +59,10 @@ fn findings_and_rules_fire_once_and_resolve_also_over_a_change_of_leader() {
     let firing = clinic.client.json(&["alerts"]).unwrap();
     assert_eq!([&firing[0]["job"], &firing[1]["job"], &firing[2]], [&"broken".into(), &"copy".into(), &Value::Null]);
 
+    let moved = Service::new(|_| ok(""));
+    clinic.set(&format!("webhooks|set|shaky|--url|{}", moved.url));
+    wait_until("a webhook that has moved is told anew", || posts(&moved).contains(&"failed firing".to_owned()));
+
     clinic.start_coordinator();
     assert_eq!(clinic.client.json(&["rules"]).unwrap()[0]["description"], "rows_read_per_second > 50 for 1 s");
     clinic.client.run(&["cancel", "copy"]).succeeded();

@@ -147,3 +147,18 @@ fn check_refuses_what_cannot_be_a_gauge() {
         assert!(checked.code == Some(2) && checked.stderr.contains(expected), "{script}\n{}", checked.stderr);
     }
 }
+
+#[test]
+fn a_new_job_has_no_gauge_of_the_last_one_with_its_name() {
+    let rig = Rig::start(1, &[1]);
+    let tables = "CREATE TABLE ticks (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '20');
+        CREATE TABLE one (n INT) WITH ('connector' = 'prometheus');";
+    let script = format!("{CHECKPOINTS} {tables} INSERT INTO one SELECT MAX(n * 0 + 1) FROM ticks");
+    rig.client.submit("job", &script, &[]).succeeded();
+    expect(coordinator(&rig, 0), &["one_n{} 1"]);
+    rig.client.run(&["cancel", "job"]).succeeded();
+    let _waiting =
+        Process::with_input(&mut rig.client.command(&["submit", "-", "--name=job", "--parallelism=2"]), &script);
+    rig.client.wait_for_status("job", |status| status["waiting"].is_string());
+    expect(coordinator(&rig, 0), &[]);
+}

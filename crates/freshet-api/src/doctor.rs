@@ -60,6 +60,7 @@ pub enum FindingKind {
     RestartLoop,
     WaitingForSlots,
     FailingCheckpoints,
+    FailingMirror,
     StalledWatermark,
     Skew,
     Bottleneck,

@@ -79,18 +79,31 @@ pub struct JobStatus {
 }
 
 impl JobStatus {
+    /// A warning for each thing that it holds though it is not active.
+    pub fn left_behind(&self) -> Vec<freshet_data::Error> {
+        let warning = |held| {
+            freshet_data::Error::failed(format!(
+                "the job leaves {held}, which keeps the server's log from being removed"
+            ))
+            .with_hint(
+                "the job cannot go on or be restored without it; if it never will, run pg_drop_replication_slot there",
+            )
+        };
+        self.holds.iter().filter(|_| !self.state.is_active()).map(warning).collect()
+    }
+
     /// A warning for each kind of row that its results lack.
     pub fn left_out(&self) -> Vec<freshet_data::Error> {
         let kinds = [
             (
                 self.bad_records,
                 "bad record",
-                "a 'scan.dead-letter-table' keeps each one, with its place and the reason",
+                "each is kept, with its place and the reason, if its table has a 'scan.dead-letter-table'",
             ),
             (
                 self.late_rows,
                 "late row",
-                "a longer delay in the table's WATERMARK waits for them, and 'freshet.late-rows-table' keeps those of windows",
+                "a longer delay in the table's WATERMARK waits for them, and those of windows are kept if 'freshet.late-rows-table' is set",
             ),
             (
                 self.stray_retractions,

@@ -95,9 +95,9 @@ pub trait Source: Send + Sync {
 
 /// A source whose one split can be read only while something that it has made stays in its store, at a cost there.
 pub trait Holder {
-    /// Makes that, and gives the split and what it holds in words. What is made for a `disposable` job never takes the
-    /// place of what a lasting one holds.
-    fn hold(&self, disposable: bool) -> Result<(Split, String)>;
+    /// Makes that, and gives the split and what it holds in words. It takes the place only of what was made for the same
+    /// `job`, which is the URL of that job's folder, or `None` for one that nothing can continue.
+    fn hold(&self, job: Option<&str>) -> Result<(Split, String)>;
 
     /// Drops it, unless another job has taken it over. `split` is from the last complete checkpoint. It may be repeated.
     fn release(&self, split: &Split) -> Result<()>;

@@ -10,7 +10,6 @@
 //! | `jobs/NAME/state/RUN-CHECKPOINT-...` | The files of its keyed state |
 //! | `documents/NAME/history/N` | The catalog, the tokens, and the like |
 //! | `audit/N.jsonl` | The audit log, but for its newest entries |
-//! | `audit/` | The older entries of the audit log |
 //! | `modules/` | The WebAssembly modules that jobs name |
 //! | `savepoints/NAME-...` | A `manifest` and its own copy of `state/` |
 //! | `script/N/` | The history and state of the Nth job of a script run in one process |

@@ -78,6 +78,11 @@ impl Alerts {
         self.0.contains_key(&rule_key(job, rule))
     }
 
+    /// A webhook of this name then counts as a new one.
+    pub fn forget(&mut self, webhook: &str) {
+        self.0.values_mut().for_each(|firing| _ = firing.told.remove(webhook));
+    }
+
     /// Takes all that holds now, and gives what to post to which webhook, in order. The alerts of a job that
     /// `is_unknown` stay as they are, and `audience` names the webhooks that want an alert.
     pub fn update(

@@ -57,6 +57,7 @@ pub fn diagnose(patient: Patient<'_>) -> Diagnosis {
     findings.extend(waits);
     if is_active {
         findings.extend(restarts::find(patient));
+        findings.extend(status::mirror(patient));
     }
     if let Some(chart) = &chart {
         findings.extend(late::find(chart));

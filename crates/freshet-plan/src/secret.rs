@@ -11,7 +11,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use freshet_data::closest;
 use regex::Regex;
 
-const HIDDEN: &str = "******";
+pub const HIDDEN: &str = "******";
 /// A shorter secret is likely to be part of ordinary words, so it is hidden only where it stands alone.
 pub const DISTINCTIVE_LENGTH: usize = 8;
 
@@ -39,6 +39,10 @@ fn pattern(text: &str) -> Regex {
 
 /// Whether the whole value of this option, setting or parameter is a secret.
 pub fn is_secret(key: &str) -> bool {
+    // The options of `datagen` have the names of columns in them.
+    if key.trim_matches('\'').starts_with("fields.") {
+        return false;
+    }
     // The error about a misspelt option shows its line.
     let is_slip = closest(key.trim_matches('\'').rsplit('.').next().unwrap_or(key), ["password"]).is_some();
     let key = key.to_lowercase().replace(['-', '_', '.'], "");
@@ -148,6 +152,7 @@ mod tests {
             ("url", "redis://:1234@host/0", "redis://:******@host/0"),
             ("url", "jdbc:oracle:thin:ann/hunter2@host:1521:db", "jdbc:oracle:thin:ann/******@host:1521:db"),
             ("key.fields", "id", "id"),
+            ("fields.token.length", "8", "8"),
             ("avro-confluent.basic-auth.credentials-source", "USER_INFO", "USER_INFO"),
             ("headers.Authorization", "Bearer ${secret:T}", "Bearer ${secret:T}"),
             ("headers.Authorization", "Bearer x${secret:T}", "******"),

@@ -160,7 +160,7 @@ async fn restore_job(
         id: definition_id(request.request_id.map(|id| (id, &request.from))),
         definition: term.leader.definition(&name, request.version.unwrap_or(status.version)).await?,
         name: Some(name),
-        parallelism: (!status.elastic).then_some(status.parallelism),
+        parallelism: None,
         from: Some(request.from),
         allow_state_loss: request.allow_state_loss,
         replaces: true,

@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use utoipa_axum::routes;
 
-use crate::planner::Planned;
+use crate::planner::{Care, Planned};
 use crate::refusal::{Answer, Refusal};
 use crate::routes::Routes;
 use crate::term::Term;
@@ -51,11 +51,11 @@ fn is_in_use(state: JobState) -> bool {
 /// Plans a script. If it is to become the job with this `name`, any change of the catalog either comes before the plan, or
 /// finds the job among its users. Keep the answer until the job has the script.
 pub async fn plan_job(term: &Term, name: Option<&str>, script: Script) -> Result<Planned, Refusal> {
-    let Some(name) = name else { return term.planner.plan(script).await };
-    let mut planned = term.planner.plan(script.clone()).await?;
+    let Some(name) = name else { return term.planner.plan(script, Care::Strict).await };
+    let mut planned = term.planner.plan(script.clone(), Care::Stored).await?;
     let _turn = term.planner.catalog.turn.lock().await;
     if planned.version != term.planner.catalog.version() {
-        planned = term.planner.plan(script).await?;
+        planned = term.planner.plan(script, Care::Stored).await?;
     }
     let job = Arc::new(Job { name: name.into(), state: JobState::Scheduling, lineage: planned.lineage.clone().into() });
     let mut claims = term.lineages.claims.lock();

@@ -33,6 +33,15 @@ pub struct Planner {
     turns: Arc<Semaphore>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Care {
+    /// Mistakes in the context are passed over.
+    Draft,
+    Strict,
+    /// Strict, and its context becomes part of a job's SQL.
+    Stored,
+}
+
 /// What a script comes to.
 #[derive(Default)]
 pub struct Planned {
@@ -69,8 +78,8 @@ impl Planner {
     }
 
     /// A refusal has the script's mistakes.
-    pub async fn plan(&self, script: Script) -> Result<Planned, Refusal> {
-        self.strictly(script, |mut session, opened, script| {
+    pub async fn plan(&self, script: Script, care: Care) -> Result<Planned, Refusal> {
+        self.start(script, care, |mut session, opened, script| {
             let parameters = Parameters::new(script.parameters.clone())?.shown(texts(script));
             let mut planned =
                 Planned { sql: freshet_sql::redact(&standing_alone(script)?), parameters, ..Planned::default() };
@@ -104,7 +113,7 @@ impl Planner {
         script: Script,
         work: impl FnOnce(Session, &str) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        self.start(script, false, |session, _, script| work(session, &script.sql)).await
+        self.start(script, Care::Draft, |session, _, script| work(session, &script.sql)).await
     }
 
     /// As [`Self::in_session`], but a mistake in the context or a parameter that is not used refuses the script. Passing
@@ -114,13 +123,13 @@ impl Planner {
         script: Script,
         work: impl FnOnce(Session, Opened, &Script) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        self.start(script, true, work).await
+        self.start(script, Care::Strict, work).await
     }
 
     async fn start<T: Send + 'static>(
         &self,
         script: Script,
-        strict: bool,
+        care: Care,
         work: impl FnOnce(Session, Opened, &Script) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let turn = self.turns.clone().acquire_owned().await;
@@ -131,7 +140,7 @@ impl Planner {
             (Arc::new(Registry::new(paths)), self.catalog.clone(), self.modules(&script));
         let planning = tokio::task::spawn_blocking(move || {
             // Planning goes on when its caller leaves.
-            let _turn = turn;
+            let (_turn, strict) = (turn, care != Care::Draft);
             let parameters = Parameters::new(script.parameters.clone())?;
             if strict {
                 parameters.check_used(texts(&script))?;
@@ -155,7 +164,11 @@ impl Planner {
                 }
             }
             // A `CREATE TABLE AS` in the context is not run.
-            session.take_lineage();
+            if !session.take_lineage().writes.is_empty() && care == Care::Stored {
+                let error =
+                    Error::invalid("the context has a CREATE TABLE AS, which would run when this job's SQL is edited");
+                return Err(error.with_hint("write it as a CREATE TABLE and an INSERT").into());
+            }
             work(session, opened, &script)
         });
         planning.await.map_err(|_| Error::internal("planning the script failed"))?

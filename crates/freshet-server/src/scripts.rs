@@ -9,7 +9,7 @@ use freshet_plan::JobGraph;
 use freshet_wasm::MAX_MODULE_BYTES;
 use utoipa_axum::routes;
 
-use crate::planner::Planned;
+use crate::planner::{Care, Planned};
 use crate::refusal::Answer;
 use crate::routes::Routes;
 use crate::term::Term;
@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
 /// Plans a script, and runs nothing.
 #[utoipa::path(post, path = "/plans", tag = "sql", request_body = Script, responses((status = OK, body = ScriptPlan)))]
 async fn plan_script(term: Term, Json(script): Json<Script>) -> Answer<ScriptPlan> {
-    let Planned { graphs, shown, warnings, .. } = term.planner.plan(script).await?;
+    let Planned { graphs, shown, warnings, .. } = term.planner.plan(script, Care::Strict).await?;
     let describe = |graph: &JobGraph| JobPlan {
         name: graph.settings.name.clone(),
         has_result: graph.has_result(),

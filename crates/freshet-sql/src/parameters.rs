@@ -64,7 +64,8 @@ pub(crate) fn places(text: &str) -> Vec<Place<'_>> {
                     name: &text[name.start..name.end],
                     span: Span { start: span.start, end: name.end },
                     key: (recent[1] == "=" && recent[0].starts_with('\'')).then_some(recent[0]),
-                    is_key: matches!(recent[1], "(" | ",") && is_inside(&BEFORE_OPTIONS),
+                    is_key: recent[1].eq_ignore_ascii_case("SET")
+                        || matches!(recent[1], "(" | ",") && is_inside(&BEFORE_OPTIONS),
                 }));
                 name.is_some()
             }
@@ -139,6 +140,10 @@ impl Parameters {
                 return Err(error.with_hint(format!("write the name itself, as in 'name' = :{name}")).at(span));
             }
             let value = self.0.get(name).ok_or_else(|| self.missing(name).at(span))?;
+            if value == secret::HIDDEN {
+                let error = Error::invalid(format!("the parameter \"{name}\" has stars in place of its value"));
+                return Err(error.with_hint("that is how a secret is shown; give the value again").at(span));
+            }
             taken.insert(span.start, (span.end, value.clone()));
         }
         for (start, (end, _)) in &taken {

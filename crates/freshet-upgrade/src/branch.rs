@@ -11,7 +11,7 @@ use crate::describe::column_names_in;
 use crate::term::{Gaps, Term, digest};
 use crate::version::{Version, has_state};
 
-const MOST_BRANCHES: usize = 1024;
+pub const MOST_BRANCHES: usize = 1024;
 
 /// Nodes, from the reader's side on, each with the input that a branch comes in by.
 pub type Route = Vec<(usize, usize)>;

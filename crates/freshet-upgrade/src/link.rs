@@ -10,7 +10,7 @@ use freshet_data::SqlType;
 use freshet_expr::{Expr, cast};
 use freshet_plan::{Calc, Edit, Node, Operator, Purpose};
 
-use crate::branch::{Branch, Condition, Flow, Route};
+use crate::branch::{Branch, Condition, Flow, MOST_BRANCHES, Route};
 use crate::describe::name;
 use crate::pair::{Matcher, Mismatch, Pairing};
 use crate::term::{Gaps, Known, Term, converts};
@@ -113,7 +113,7 @@ impl Matcher<'_> {
         let mut link = Link::default();
         let mut left =
             Branch::all(self.new, new).zip(Branch::all(self.old, old)).map(<[_; 2]>::from).unwrap_or_else(|| {
-                link.problem = Some("its input has too many branches to compare".into());
+                link.problem = Some(format!("its input has too many branches to compare, more than {MOST_BRANCHES}"));
                 Default::default()
             });
         let (mut chosen, mut reasons) = (Vec::new(), Vec::new());

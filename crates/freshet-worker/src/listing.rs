@@ -55,7 +55,7 @@ impl Worker {
             let node = chain.nodes[0];
             let (source, _) = self.source(graph, node, time_uses[node], 1)?;
             let listed = match source.holder() {
-                Some(holder) => holder.hold(request.disposable).map(|(split, holds)| (vec![split], holds)),
+                Some(holder) => holder.hold(request.job.as_deref()).map(|(split, holds)| (vec![split], holds)),
                 None => source.splits(chain.tasks(request.parallelism), orders[node]).map(|all| (all, String::new())),
             };
             let (splits, holds) = listed.map_err(|error| error.context(name(&graph.nodes[node])))?;

@@ -173,7 +173,13 @@ impl Run {
             contain(|| Task::open(&run, &run.tasks[at], ends)?.run()).unwrap_or_else(|error| run.fail(&error));
             drop((run, alive));
         });
-        spawned.map(drop).map_err(|error| Error::unavailable(format!("cannot start a task's thread: {error}")))
+        spawned.map(drop).map_err(|error| {
+            let (tasks, stack) = (self.tasks.len(), STACK >> 20);
+            Error::unavailable(format!(
+                "cannot start the threads of {tasks} tasks, each with {stack} MiB of address space: {error}"
+            ))
+            .with_hint("lower the parallelism, or raise `ulimit -v` or `ulimit -u`")
+        })
     }
 
     /// What `work` logs belongs to the job, wherever it is spawned.

@@ -138,7 +138,7 @@ impl Worker {
                 (Command::ListSplits(request), _) => {
                     let (worker, (taken, verdict)) = (self.clone(), oneshot::channel());
                     // Only a listing that may have to be undone is waited for when the commands end.
-                    let may_undo = request.disposable && self.may_hold(&request);
+                    let may_undo = request.job.is_none() && self.may_hold(&request);
                     let list = freshet_log::carry(move || worker.list(&request, reply, may_undo.then_some(verdict)));
                     if may_undo {
                         listings.retain(|_, taken| !taken.is_closed());

@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::sync::Arc;
 
-use freshet_api::JobStatus;
 use freshet_connectors::{PathPolicy, Registry};
 pub use freshet_coordinator::Outcome;
 use freshet_coordinator::{LocalJob, View, probe, run_locally};
@@ -36,7 +35,7 @@ pub struct Runner {
     dir: WorkDir,
     /// How many jobs it has been given.
     jobs: usize,
-    left_out: Vec<Error>,
+    warnings: Vec<Error>,
 }
 
 impl Runner {
@@ -49,7 +48,7 @@ impl Runner {
         // The system's temporary folder may be held in memory, so state spills beside the storage where it can.
         let dir = WorkDir::create(&storage.as_ref().and_then(Storage::local_path).unwrap_or_else(std::env::temp_dir))?;
         let storage = storage.map_or_else(|| Storage::local(&dir.path().join("storage"), false), Ok)?;
-        Ok(Self { options, storage, dir, jobs: 0, left_out: Vec::new() })
+        Ok(Self { options, storage, dir, jobs: 0, warnings: Vec::new() })
     }
 
     /// Runs the script's next job, or continues it: the storage knows a job by how many came before it. Once `stop`
@@ -89,13 +88,19 @@ impl Runner {
             }
         };
         let outcome = tokio::join!(run_locally(job, stop), working, showing).0;
-        self.left_out = last.borrow().status.iter().flat_map(JobStatus::left_out).collect();
+        self.warnings = last
+            .borrow()
+            .status
+            .iter()
+            .flat_map(|status| [status.left_out(), status.left_behind()])
+            .flatten()
+            .collect();
         outcome
     }
 
-    /// Warns of the rows that the last job left out. Call it once that job's result has been printed.
+    /// Warns of what the last job left out or behind. Call it once that job's result has been printed.
     pub fn report(&mut self) {
-        self.left_out.drain(..).for_each(|warning| diagnostic::warn(&warning, None));
+        self.warnings.drain(..).for_each(|warning| diagnostic::warn(&warning, None));
     }
 }
 

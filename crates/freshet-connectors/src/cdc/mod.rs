@@ -158,11 +158,11 @@ impl Capture {
         Ok(Arc::new(decoder))
     }
 
-    async fn start(&self, disposable: bool) -> Result<Position> {
+    async fn start(&self, job: Option<&str>) -> Result<Position> {
         let mut connection = Connection::open(&self.server).await?;
         let (origin, at) = match connection.dialect() {
             _ if self.choices.startup == Startup::Snapshot => (Origin::None, 0),
-            Dialect::Postgres => postgres::start(self, &mut connection, disposable).await?,
+            Dialect::Postgres => postgres::start(self, &mut connection, job).await?,
             Dialect::Mysql => mysql::start(self, &mut connection).await?,
         };
         Ok(Position::new(origin, at, self.choices.startup.takes_snapshot()))
@@ -185,8 +185,8 @@ fn split_at(position: &Position) -> Split {
 }
 
 impl Holder for Capture {
-    fn hold(&self, disposable: bool) -> Result<(Split, String)> {
-        let position = RUNTIME.block_on(self.start(disposable))?;
+    fn hold(&self, job: Option<&str>) -> Result<(Split, String)> {
+        let position = RUNTIME.block_on(self.start(job))?;
         let Origin::Postgres(slot) = &position.origin else { return Err(Error::internal("a capture has no slot")) };
         Ok((split_at(&position), slot.describe(&self.server.address)))
     }
@@ -199,7 +199,7 @@ impl Holder for Capture {
 
 impl Source for Arc<Capture> {
     fn splits(&self, _parallelism: u32, _order: RowOrder) -> Result<Vec<Split>> {
-        Ok(vec![split_at(&RUNTIME.block_on(self.start(false))?)])
+        Ok(vec![split_at(&RUNTIME.block_on(self.start(Some("")))?)])
     }
 
     fn holder(&self) -> Option<&dyn Holder> {

@@ -163,7 +163,10 @@ impl Notation {
             if ways.is_empty() && self.pattern(kind).is_some() {
                 return Some(format!("it does not fit '{prefix}{option}', or there is no such day or time"));
             }
-        } else if kind.is_numeric() && value.contains(|c: char| !c.is_ascii_digit()) {
+        } else if kind.is_numeric()
+            && value.contains(|c: char| !c.is_alphanumeric())
+            && value.contains(|c: char| c.is_ascii_digit())
+        {
             let own = self.numbers?;
             let reads = |numbers: Numbers| {
                 let mut plain = Vec::new();

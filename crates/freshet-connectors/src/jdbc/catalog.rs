@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_data::{Field, Result, SqlType};
 use freshet_plan::{ExternalCatalog, Table};
@@ -20,6 +21,9 @@ pub(crate) const OPTIONS: &[OptionSpec] = &[
     optional("username", "The user."),
     optional("password", "The user's password."),
 ];
+
+/// Shorter than a job's, since other scripts wait while a coordinator plans.
+const CONNECT_TIME: Duration = Duration::from_secs(5);
 
 struct Catalog {
     /// As they were written, so that the tables name the same secrets.
@@ -55,7 +59,8 @@ impl Catalog {
     fn ask<T>(&self, database: &str, ask: impl AsyncFnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let resolved = secrets::resolve(&self.options)?;
         let address = super::address(&TableOptions::resolved(&resolved).declare("", &[OPTIONS]), "base-url")?;
-        let server = Address { database: database.into(), ..address }.server(&self.setting);
+        let connect_timeout = address.connect_timeout.or(Some(CONNECT_TIME));
+        let server = Address { database: database.into(), connect_timeout, ..address }.server(&self.setting);
         RUNTIME.block_on(async { ask(&mut Connection::open(&server).await?).await })
     }
 

@@ -93,7 +93,7 @@ impl Job {
             }
             Some(Duty::Conclude(Ending::Finished)) if self.record().step as usize + 1 < self.plans.1.len() => {
                 self.activity = Activity::Idle;
-                self.history.update(|record, _| (record.step, record.checkpoint) = (record.step + 1, None)).await
+                self.history.update(|record, _| next_step(record)).await
             }
             Some(Duty::Conclude(Ending::Finished)) => self.end(Goal::Finished).await,
         }
@@ -130,4 +130,15 @@ impl Job {
         }
         Some(checkpoint)
     }
+}
+
+fn next_step(record: &mut JobRecord) {
+    let earlier = record.earlier_steps.get_or_insert_default();
+    for node in record.checkpoint.take().iter().flat_map(|last| &last.nodes) {
+        earlier.rows_read += node.rows_read;
+        earlier.bad_records += node.bad_records;
+        earlier.late_rows += node.late_rows;
+        earlier.stray_retractions += node.stray_retractions;
+    }
+    record.step += 1;
 }

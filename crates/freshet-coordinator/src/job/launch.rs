@@ -43,8 +43,8 @@ impl Job {
             manifest::add_listing(&mut checkpoint, listing);
         } else if !nodes.is_empty() {
             let id = RunId { job: self.name.clone(), number: fastrand::u64(..) };
-            let disposable = self.record().disposable;
-            worker.send(&id, Command::ListSplits(ListSplits { graph: plan.json, parallelism, nodes, disposable }));
+            let job = (!self.record().disposable).then(|| self.place().to_string());
+            worker.send(&id, Command::ListSplits(ListSplits { graph: plan.json, parallelism, nodes, job }));
             self.activity = Activity::Listing(worker.clone(), id.number);
             return Ok(());
         }

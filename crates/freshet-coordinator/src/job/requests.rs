@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use freshet_api::{RateLimit, Switch, now_ms};
 use freshet_data::{Error, Result};
+use freshet_metrics::JobMetrics;
 use freshet_plan::proto::worker_command::Kind as Command;
 use freshet_plan::proto::{Batch, CheckpointInfo, Goal, JobDefinition, JobRecord, Nothing, RunId};
 use freshet_plan::{JobGraph, Labels, MAX_PARALLELISM};
@@ -47,9 +48,9 @@ pub struct Submission {
     /// The URL of a savepoint or a retained checkpoint.
     pub from: Option<String>,
     pub allow_state_loss: bool,
-    /// Whether it takes the place of an active job of the same name, once its state is known to fit.
+    /// Whether it takes the place of an active job of the same name, once its state is known to fit. It then keeps that
+    /// one's team, labels, parallelism, rate limits and choice of standbys.
     pub replaces: bool,
-    /// A job that `replaces` another keeps that one's team and labels.
     pub owner: Owner,
     pub labels: Labels,
 }
@@ -154,6 +155,9 @@ impl Job {
                     // What a savepoint's sources hold belongs to the job that took it.
                     let (attached, from) = (results.is_some(), request.from.as_deref());
                     self.submit(JobRecord { attached, disposable: attached && from.is_none(), ..record }, from).await?;
+                    if !request.replaces {
+                        *self.metrics.lock() = JobMetrics::default();
+                    }
                     (self.plans, self.results) = ((request.id, plans), results);
                     Ok(())
                 }
@@ -237,20 +241,25 @@ impl Job {
                 .with_hint(format!("continue it with `freshet start {name}`, or cancel it first")));
         }
         let plans = plans(&request.definition)?;
-        let (team, labels) = match request.replaces {
-            true => (self.record().team.clone(), self.record().labels.clone()),
-            false => (request.owner.team.clone().unwrap_or_default(), request.labels.clone().into_iter().collect()),
+        let kept = match request.replaces {
+            true => {
+                let JobRecord { team, labels, parallelism, rate_limits, standby, .. } = self.record().clone();
+                JobRecord { team, labels, parallelism, rate_limits, standby, ..JobRecord::default() }
+            }
+            false => JobRecord {
+                team: request.owner.team.clone().unwrap_or_default(),
+                labels: request.labels.clone().into_iter().collect(),
+                parallelism: request.parallelism.map(check_parallelism).transpose()?,
+                ..JobRecord::default()
+            },
         };
-        self.check_quota(&team, request.parallelism, &plans)?;
+        self.check_quota(&kept.team, kept.parallelism, &plans)?;
         let mut record = JobRecord {
             submitted_by: request.owner.submitted_by.clone(),
-            team,
-            labels,
             definition: request.id,
-            parallelism: request.parallelism.map(check_parallelism).transpose()?,
             submitted_ms: now_ms(),
             transient: request.name.is_none(),
-            ..JobRecord::default()
+            ..kept
         };
         if let Some(url) = &request.from {
             let accepted = async || {
@@ -273,6 +282,13 @@ impl Job {
 
     async fn submit(&mut self, first: JobRecord, from: Option<&str>) -> Result<()> {
         tracing::info!(job = self.name, "submitted");
+        let nodes = self.record().checkpoint.iter().filter(|_| from.is_none()).flat_map(|last| &last.nodes);
+        for held in nodes.map(|node| &node.holds).filter(|held| !held.is_empty()) {
+            tracing::warn!(
+                job = self.name,
+                "the last job of this name held {held}; drop it, unless this one holds it too"
+            );
+        }
         self.start_afresh();
         let submit = |record: &mut JobRecord, _| {
             note_end(record);

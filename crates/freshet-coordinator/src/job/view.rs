@@ -17,6 +17,8 @@ pub struct View {
     pub versions: Vec<Version>,
     /// Which of its script's jobs it is at.
     pub step: u32,
+    /// Whether it is a query, whose result goes to the client that submitted it.
+    pub attached: bool,
     /// Whether it is a query without a name.
     pub transient: bool,
 }
@@ -54,6 +56,7 @@ impl Job {
             savepoints: record.savepoints.clone(),
             versions: record.versions.clone(),
             step: record.step,
+            attached: record.attached,
             transient: record.transient,
         };
         self.view.send_if_modified(|old| std::mem::replace(old, view) != *old);
@@ -112,6 +115,12 @@ impl Job {
         };
         if let Activity::Running(run) = &self.activity {
             run.describe(&mut status);
+        }
+        if let Some(earlier) = &record.earlier_steps {
+            status.rows_read += earlier.rows_read;
+            status.bad_records += earlier.bad_records;
+            status.late_rows += earlier.late_rows;
+            status.stray_retractions += earlier.stray_retractions;
         }
         status
     }

@@ -1,4 +1,4 @@
-//! A job that does not run: it has failed, or it waits for slots.
+//! What a job's status alone tells: it has failed, it waits for slots, or its mirror fails.
 
 use freshet_api::{Finding, FindingKind, JobState, Severity};
 
@@ -32,6 +32,12 @@ pub fn waiting(patient: Patient<'_>) -> Option<Finding> {
     let mut found = finding(FindingKind::WaitingForSlots, severity, summary);
     found.evidence =
         vec![format!("It has waited for {}, with {} free.", span(patient.waiting_ms), some(free.into(), "slot"))];
+    if let Some(team) = status.team.as_ref().filter(|_| why.contains(" quota of ")) {
+        found.advice.push(format!(
+            "Stop or shrink one of the team's jobs, or raise its quota: `freshet team set {team} --slots N`."
+        ));
+        return Some(found);
+    }
     found
         .advice
         .push("Start another worker: `freshet worker --slots N`, with any labels that the job requires.".into());
@@ -39,5 +45,22 @@ pub fn waiting(patient: Patient<'_>) -> Option<Finding> {
         found.advice.push(format!("Or ask for less: `freshet rescale {} --parallelism {free}`.", status.name));
     }
     found.advice.push("`freshet workers` shows which jobs hold the slots.".to_owned());
+    Some(found)
+}
+
+pub fn mirror(patient: Patient<'_>) -> Option<Finding> {
+    let mirror = patient.status.mirror.as_ref()?;
+    let behind_ms = patient.now_ms - mirror.completed_at.unwrap_or(patient.status.submitted_at).as_millisecond();
+    let error = mirror.error.as_ref().filter(|_| behind_ms >= PATIENCE_MS)?;
+    let mut found =
+        finding(FindingKind::FailingMirror, Severity::Warning, format!("Checkpoints do not reach the mirror: {error}"));
+    found.evidence.push(match mirror.checkpoint {
+        Some(id) => format!("The mirror's last checkpoint is {id}, from {} ago.", span(behind_ms)),
+        None => "This leader has seen no checkpoint whole in the mirror.".to_owned(),
+    });
+    found.advice = vec![
+        "Mend the cause; copying then goes on by itself.".to_owned(),
+        "If another site has restored the job, stop one of the two, since both write to its sinks.".to_owned(),
+    ];
     Some(found)
 }

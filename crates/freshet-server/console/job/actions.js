@@ -101,6 +101,6 @@ export function actionButtons(job) {
     open && button("Rescale", () => rescale(job)),
     job.isActive() && button("Stop", () => stop(job), { icon: "stop", key: "run" }),
     paused && button("Start", () => start(job), { icon: "play", class: "primary", key: "run" }),
-    (job.isActive() || state === "stopped") && button("Cancel", () => cancel(job)),
+    open && button("Cancel", () => cancel(job)),
   ];
 }

@@ -48,6 +48,8 @@ function hear(run, event) {
     case "rows":
       event.rows.forEach((change) => run.folded.apply(change));
       return Object.assign(run, { waiting: null, changes: run.changes + event.rows.length, latest: [...run.latest, ...event.rows].slice(-SHOWN_ROWS) });
+    case "warning":
+      return run.warnings.push(event.problem);
     case "limited":
       return (run.end = `Stopped ${event.reason}`);
     case "finished":
@@ -82,6 +84,7 @@ export function preview({ request, signal, onClose }) {
         button(end ? "Close" : "Stop", end ? close : stop, { class: "small", key: "end" })),
       waiting && !end && notice("info", capital(waiting)),
       plan?.notes.length > 0 && h("p", { class: "muted small note" }, plan.notes.map((note) => `${capital(note)}.`).join(" ")),
+      run.warnings.length > 0 && notice("warning", run.warnings.map(({ message, hint }) => h("p", null, `${capital(message)}: ${hint}.`))),
       problem && problemNotice(problem),
       columns && (!problem || run.changes > 0) && rowsTable(run, asChanges));
   }
@@ -101,7 +104,7 @@ export function preview({ request, signal, onClose }) {
   async function start(output) {
     stopRunning?.();
     stopRunning = stop;
-    const mine = (run = { stopping: new AbortController(), changes: 0, latest: [] });
+    const mine = (run = { stopping: new AbortController(), changes: 0, latest: [], warnings: [] });
     const ended = AbortSignal.any([signal, mine.stopping.signal]);
     draw();
     try {

@@ -110,8 +110,13 @@ impl Attempt {
         }
         for text in [&mut entry.target, &mut entry.detail].into_iter().flatten() {
             // People paste a token where its name belongs.
-            let words = text.split_inclusive(['"', ' ']).map(|word| if is_secret(word) { "******" } else { word });
-            *text = secret::scrub(&words.collect::<String>()).into();
+            let words =
+                text.split_inclusive(['"', ' ']).map(|word| if is_secret(word) { secret::HIDDEN } else { word });
+            *text = words.collect();
+            // What was done has only names, which a developer could otherwise hide by using one as a password.
+            if entry.outcome != AuditOutcome::Done {
+                *text = secret::scrub(text).into();
+            }
             text.truncate(text.floor_char_boundary(LONGEST_TEXT));
         }
         let AuditEntry { who, action, target, outcome, detail, .. } = &entry;

@@ -92,14 +92,21 @@ fn subject(changes: &[CatalogChange]) -> Subject {
 async fn apply(term: &Term, request: Statements) -> Result<StatementResults, Refusal> {
     let id = request.request_id.as_ref().map(|id| definition_id(Some((id, &request.script))));
     let store = &term.planner.catalog;
+    let edit = || {
+        term.planner.strictly(request.script.clone(), |session, opened, script| {
+            Ok((opened.shared.edit(session, &freshet_sql::split(&script.sql)?)?, opened))
+        })
+    };
+    // A statement may wait long for an outside catalog, and submissions need the turn too.
+    let first = edit().await;
     let _turn = store.turn.lock().await;
     if let Some(answer) = id.filter(|_| !request.dry_run).and_then(|id| store.answer_to(id)) {
         return Ok(answer);
     }
-    let editing = term.planner.strictly(request.script, |session, opened, script| {
-        Ok((opened.shared.edit(session, &freshet_sql::split(&script.sql)?)?, opened))
-    });
-    let (Edited { shared, applied, mut changes, forced }, before) = editing.await?;
+    let (Edited { shared, applied, mut changes, forced }, before) = match first? {
+        (_, before) if before.version != store.version() => edit().await?,
+        edited => edited,
+    };
     if changes.iter().any(|change| change.action != Action::Created) {
         for job in term.lineages.users(&term.leader).await? {
             changes.iter_mut().for_each(|change| _ = change.add_user("job", &job.name, &job.lineage));

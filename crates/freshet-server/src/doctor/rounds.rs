@@ -19,7 +19,13 @@ const PERIOD: Duration = Duration::from_secs(1);
 pub fn start(term: &Term) {
     let alerts = Alerts::clone(&term.doctor.stored_alerts.get());
     let (to_store, mut changed) = watch::channel(alerts.clone());
-    let mut rounds = Rounds { term: term.clone(), alerts, watches: BTreeMap::new(), to_store };
+    let mut rounds = Rounds {
+        term: term.clone(),
+        alerts,
+        watches: BTreeMap::new(),
+        urls: urls(&term.doctor.settings.get()),
+        to_store,
+    };
     term.leader.spawn(async move {
         let mut ticks = interval(PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -47,7 +53,13 @@ struct Rounds {
     alerts: Alerts,
     /// By the rule's name.
     watches: BTreeMap<String, RuleWatch>,
+    /// Where each webhook led in the last round.
+    urls: BTreeMap<String, String>,
     to_store: watch::Sender<Alerts>,
+}
+
+fn urls(settings: &Settings) -> BTreeMap<String, String> {
+    settings.webhooks.iter().map(|(name, webhook)| (name.clone(), webhook.url.clone())).collect()
 }
 
 /// What one round gathers.
@@ -82,8 +94,13 @@ impl Rounds {
         round.waiting_since_ms = waiting.map(|job| (job.name.clone(), since(&job.name))).collect();
     }
 
-    /// A rule that has changed starts afresh.
+    /// A rule that has changed starts afresh, and so does a webhook that leads elsewhere.
     fn follow(&mut self, settings: &Settings, jobs: &[JobStatus]) {
+        let before = std::mem::replace(&mut self.urls, urls(settings));
+        before
+            .iter()
+            .filter(|&(name, url)| self.urls.get(name) != Some(url))
+            .for_each(|(name, _)| self.alerts.forget(name));
         self.watches.retain(|name, watch| settings.rules.get(name) == Some(watch.rule()));
         let names: HashSet<_> = jobs.iter().map(|job| job.name.as_str()).collect();
         for (name, rule) in &settings.rules {
@@ -102,7 +119,7 @@ impl Rounds {
             kinds: diagnosis.findings.iter().map(|finding| finding.kind).collect(),
         }));
         // Whoever runs a query is watching it.
-        if patient.metrics.run.as_ref().is_some_and(|run| run.graph.has_result()) {
+        if self.term.job(job).is_ok_and(|job| job.view.borrow().attached) {
             return;
         }
         notes.raised.extend(diagnosis.findings.iter().map(|finding| Raised::of_finding(job, finding)));

@@ -122,7 +122,7 @@ metrics! {
         "freshet_job_checkpoint_age_seconds" "The time since the last one, or since the job was started."
             => job.checkpoint_interval().and(millis(job.now_ms - job.metrics.checkpoints.since_ms));
         "freshet_job_mirrored_checkpoint_age_seconds" "The time since the last checkpoint that is whole in the mirror."
-            => millis(job.now_ms - job.status.mirror.as_ref()?.completed_at?.as_millisecond());
+            => millis(job.now_ms - job.status.mirror.as_ref()?.completed_at.unwrap_or(job.status.submitted_at).as_millisecond());
     }
     OPERATOR of own: OperatorFacts {
         "freshet_operator_tasks" "The tasks that run it." => count(own.tasks as u64);

@@ -22,6 +22,7 @@ pub fn graph(
     plan: &mut PreviewPlan,
 ) -> Result<JobGraph> {
     let (mut graph, mut notes) = (leading_to(job, sink), BTreeSet::new());
+    pasted.iter().filter(|(_, rows)| rows.has_namesakes).try_for_each(|(name, _)| check_one_is_read(&graph, name))?;
     for Node { operator, schema, .. } in &mut graph.nodes {
         let mut note = |table: &Table, text: &str| notes.insert(format!("table \"{}\" {text}", table.name));
         match operator {
@@ -61,6 +62,20 @@ pub fn graph(
     (settings.preview, settings.parallelism, settings.checkpoint_interval) = (true, Some(1), CHECKPOINT_INTERVAL);
     settings.placements.clear();
     Ok(graph)
+}
+
+/// Pasted rows name their table without its database.
+fn check_one_is_read(graph: &JobGraph, name: &str) -> Result<()> {
+    let read = graph.nodes.iter().filter_map(|node| match &node.operator {
+        Operator::Source(source) => Some(&source.table),
+        Operator::LookupJoin(join) => Some(&join.dimension.table),
+        _ => None,
+    });
+    if BTreeSet::from_iter(read.filter(|table| table.name == name).map(|table| &table.options)).len() > 1 {
+        return Err(Error::invalid(format!("there are rows for \"{name}\", and this reads two tables of that name"))
+            .with_hint("declare one under another name, with CREATE TEMPORARY TABLE and LIKE"));
+    }
+    Ok(())
 }
 
 /// The graph with only `sink` and the nodes that feed it.
@@ -106,6 +121,8 @@ pub struct Pasted<'a> {
     rows: &'a PastedRows,
     /// The key and the name of each of its metadata columns.
     metadata: BTreeSet<(String, String)>,
+    /// Whether several databases have a table of its name.
+    has_namesakes: bool,
 }
 
 impl<'a> Pasted<'a> {
@@ -121,7 +138,11 @@ impl<'a> Pasted<'a> {
             .iter()
             .flat_map(|table| &table.columns)
             .filter_map(|column| Some((column.metadata.clone()?, column.name.clone())));
-        Ok(Self { rows, metadata: metadata.collect() })
+        Ok(Self {
+            rows,
+            metadata: metadata.collect(),
+            has_namesakes: named.iter().any(|table| table.name != named[0].name),
+        })
     }
 
     /// Whether the rows can hold a value for this column. In CSV, only a header can say so.

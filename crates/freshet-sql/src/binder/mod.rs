@@ -98,7 +98,9 @@ impl<'a> Binder<'a> {
         if self.repeated_work <= MAX_REPEATED_WORK {
             return Ok(());
         }
-        let error = Error::invalid("this expands to more than can be planned").at(span);
+        let error =
+            Error::invalid(format!("this expands to more than can be planned, which is {MAX_REPEATED_WORK} parts"))
+                .at(span);
         Err(error.with_hint("work out the inner parts in a subquery"))
     }
 }

@@ -42,11 +42,8 @@ fn sorted_by(input: &[Sources], order: &[SortKey]) -> Sources {
     pick(input, order.iter().map(|key| key.column))
 }
 
-impl Flow {
-    fn aggregate(&mut self, input: &[Sources], call: &AggregateCall) -> Sources {
-        self.conditions.push((Role::Filter, pick(input, call.filter)));
-        pick(input, call.args.iter().copied())
-    }
+fn aggregated(input: &[Sources], call: &AggregateCall) -> Sources {
+    pick(input, call.args.iter().copied().chain(call.filter))
 }
 
 impl Flows {
@@ -146,13 +143,13 @@ impl Flows {
             Rel::Aggregate { keys, calls } => {
                 decides(Role::Group, pick(&input, keys.iter().copied()));
                 let keys = keys.iter().map(|&key| input[key].clone());
-                keys.chain(calls.iter().map(|call| flow.aggregate(&input, call))).collect()
+                keys.chain(calls.iter().map(|call| aggregated(&input, call))).collect()
             }
             Rel::Over { partition, order, calls } => {
                 decides(Role::Group, pick(&input, partition.iter().copied()));
                 decides(Role::Order, sorted_by(&input, order));
                 let results = calls.iter().map(|call| match call {
-                    OverCall::Aggregate { call, .. } => flow.aggregate(&input, call),
+                    OverCall::Aggregate { call, .. } => aggregated(&input, call),
                     OverCall::Shift { value, default, .. } => pick(&input, default.iter().copied().chain([*value])),
                     _ => Sources::default(),
                 });
@@ -168,19 +165,19 @@ impl Flows {
         flow.conditions.push((Role::Group, pick(input, pattern.partition.iter().copied())));
         flow.conditions.push((Role::Order, merged([&time, &sorted_by(input, &pattern.order)])));
         let arguments: Vec<_> = pattern.arguments.iter().map(|argument| self.expr(argument, input)).collect();
-        let results = |MatchExprs { values, exprs }: &MatchExprs, flow: &mut Flow| {
+        let results = |MatchExprs { values, exprs }: &MatchExprs| {
             let values = values.iter().map(|value| match value {
                 MatchValue::First { argument, .. } | MatchValue::Last { argument, .. } => arguments[*argument].clone(),
-                MatchValue::Aggregate { call, .. } => flow.aggregate(&arguments, call),
+                MatchValue::Aggregate { call, .. } => aggregated(&arguments, call),
                 MatchValue::Time => time.clone(),
             });
             let values: Vec<_> = values.collect();
             exprs.iter().map(|expr| self.expr(expr, &values)).collect::<Vec<_>>()
         };
         for define in pattern.variables.iter().filter_map(|variable| variable.define.as_ref()) {
-            let tested = merged(&results(define, flow));
+            let tested = merged(&results(define));
             flow.conditions.push((Role::Filter, tested));
         }
-        pattern.partition.iter().map(|&key| input[key].clone()).chain(results(&pattern.measures, flow)).collect()
+        pattern.partition.iter().map(|&key| input[key].clone()).chain(results(&pattern.measures)).collect()
     }
 }

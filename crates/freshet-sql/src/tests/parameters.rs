@@ -140,10 +140,18 @@ fn passwords_are_not_recorded() {
 fn an_option_is_not_named_by_a_parameter() {
     for sql in [
         "CREATE TABLE t (n INT) WITH ('connector' = 'test', :k = 'hunter2')",
+        "SET :k = 'hunter2'",
         "ALTER TABLE days SET (:k = 'hunter2')",
         "SELECT n FROM days /*+ OPTIONS(:k = 'hunter2') */",
     ] {
         let error = run(&mut given(&[("k", "password")]), sql).unwrap_err();
         assert_eq!(error.message(), "a parameter cannot be an option's name", "{sql}");
     }
+}
+
+#[test]
+fn a_value_that_was_hidden_is_not_run_as_stars() {
+    let shown = crate::Parameters::new([("token".into(), "a".into())].into()).unwrap().shown([]);
+    let error = run(&mut given(&[("token", &shown["token"])]), "SELECT :token").unwrap_err();
+    assert_eq!(error.message(), "the parameter \"token\" has stars in place of its value");
 }

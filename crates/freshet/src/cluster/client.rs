@@ -32,16 +32,21 @@ const NO_ANSWER: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// The cluster's coordinators, divided by commas; FRESHET_TOKEN holds the token for them
-    #[arg(long, env = "FRESHET_COORDINATOR", value_name = "HOST:PORT", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "FRESHET_COORDINATOR",
+        value_name = "HOST:PORT",
+        value_delimiter = ',',
+        help_heading = "Cluster"
+    )]
     coordinator: Vec<String>,
     /// Call over TLS, trusting the certificates in this PEM file
-    #[arg(long, env = "FRESHET_TLS_CA", value_name = "FILE")]
+    #[arg(long, env = "FRESHET_TLS_CA", value_name = "FILE", help_heading = "Cluster")]
     tls_ca: Option<PathBuf>,
     /// The name that the cluster's certificates carry, if it is not the host that is called
-    #[arg(long, env = "FRESHET_TLS_NAME", value_name = "NAME")]
+    #[arg(long, env = "FRESHET_TLS_NAME", value_name = "NAME", help_heading = "Cluster")]
     tls_name: Option<String>,
 }
 

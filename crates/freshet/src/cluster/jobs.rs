@@ -1,7 +1,6 @@
 //! Changes a job that a cluster has, and waits to see the change made.
 
 use freshet_api::{Changed, JobState, JobStatus, RateLimit, Rescale, Switch};
-use freshet_data::Error;
 
 use super::JobArgs;
 use crate::diagnostic::{Failure, note, warn};
@@ -44,13 +43,7 @@ pub async fn change(JobArgs { name, cluster }: JobArgs, change: Change) -> Resul
         let status = client.watch(&name, settled).await?;
         let waiting = status.waiting.as_ref().map(|waiting| format!(", {waiting}")).unwrap_or_default();
         note(format!("Job \"{name}\" is {}{waiting}.", status.state));
-        for held in status.holds.iter().filter(|_| !status.state.is_active()) {
-            let warning =
-                Error::failed(format!("the job leaves {held}, which keeps the server's log from being removed"));
-            let hint =
-                "the job cannot go on or be restored without it; if it never will, run pg_drop_replication_slot there";
-            warn(&warning.with_hint(hint), None);
-        }
+        status.left_behind().iter().for_each(|warning| warn(warning, None));
     }
     Ok(())
 }

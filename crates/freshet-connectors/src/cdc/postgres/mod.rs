@@ -1,5 +1,6 @@
 //! PostgreSQL's side of a capture: its publication, its replication slot and its views.
 
+mod claim;
 mod log;
 mod release;
 mod watch;
@@ -11,6 +12,7 @@ use freshet_data::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::claim::claim;
 pub(super) use self::log::follow;
 pub(super) use self::release::release;
 use self::release::{drop_own, end_readers};
@@ -43,7 +45,7 @@ impl Slot {
         xxh3_64(self.name.as_bytes()) >> 1
     }
 
-    /// Keeps other jobs from replacing or dropping it while it is made, and during a snapshot, when nothing reads it yet.
+    /// Keeps other jobs from replacing or dropping it during a snapshot, when nothing reads it yet.
     pub async fn hold(&self, connection: &mut Connection) -> Result<()> {
         connection.execute(&format!("SELECT pg_advisory_lock_shared({})", self.lock())).await
     }
@@ -54,7 +56,7 @@ fn relation(table: &TableName) -> String {
 }
 
 /// Makes a new slot, or for `committed-offset` takes the one that is there.
-pub(super) async fn start(capture: &Capture, connection: &mut Connection, disposable: bool) -> Result<(Origin, u64)> {
+pub(super) async fn start(capture: &Capture, connection: &mut Connection, job: Option<&str>) -> Result<(Origin, u64)> {
     let (address, choices) = (&capture.server.address, &capture.choices);
     let level = connection.query("SHOW wal_level").await?.text(0, 0);
     if level != "logical" {
@@ -68,35 +70,13 @@ pub(super) async fn start(capture: &Capture, connection: &mut Connection, dispos
         check_table(capture, connection, &decoder).await?;
         footprints.push(Footprint::take(capture, connection, table).await?);
     }
-    // Tables that were given the same name for their slots still get one each.
-    let declared =
-        [&capture.table.name, &address.database, &choices.schemas.text, &choices.tables.text].map(String::as_str);
-    // A query of a table must not replace the slot of a stopped job that reads it too.
-    let declared = declared.join("\0") + if disposable { "\0disposable" } else { "" };
+    let slot = Slot { footprints, ..claim(capture, connection, job).await? };
     let keeps = choices.startup == Startup::Committed;
-    let name = if keeps {
-        choices.slot.clone()
-    } else {
-        format!("{:.54}_{:08x}", choices.slot, xxh3_64(declared.as_bytes()) as u32)
-    };
-    let publication = choices.publication.clone().unwrap_or_else(|| name.clone());
-    let slot = Slot { name, publication, reader: format!("freshet-{:016x}", fastrand::u64(..)), footprints };
-
-    let name = SQL.text(&slot.name);
-    let is_free = format!(
-        "NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = {name} AND active) AND pg_try_advisory_xact_lock({})",
-        slot.lock()
-    );
-    if !wait_until(connection, &is_free, 100).await? {
-        return Err(Error::failed(format!("another job is reading the replication slot \"{}\"", slot.name))
-            .with_hint("give each job a \"slot.name\" of its own"));
-    }
     if keeps && let Some(at) = confirmed(connection, &slot).await? {
         // It cannot be made now: the slot's earlier changes would be looked for in it.
         check_publication(capture, connection, &slot, &tables).await?;
         return Ok((Origin::Postgres(slot), at));
     }
-    slot.hold(connection).await?;
     let made = make_slot(capture, connection, &slot, &tables).await;
     if made.is_err() && !keeps {
         // No checkpoint will name what has been made so far. The first error is the one that says why.

@@ -8,7 +8,7 @@ use crate::cdc::options::Startup;
 use crate::database::Connection;
 
 impl Slot {
-    fn row(&self) -> String {
+    pub(super) fn row(&self) -> String {
         format!("FROM pg_replication_slots WHERE slot_name = {}", SQL.text(&self.name))
     }
 
@@ -26,8 +26,7 @@ pub(in crate::cdc) async fn release(capture: &Capture, slot: &Slot, at: u64) -> 
     let (mut connection, row) = (Connection::open(&capture.server).await?, slot.row());
     end_readers(&mut connection, slot).await?;
     let is_anothers = format!("EXISTS (SELECT {row} AND confirmed_flush_lsn - '0/0' > {at})");
-    let is_free = format!("NOT EXISTS (SELECT {row} AND active) AND pg_try_advisory_lock({})", slot.lock());
-    if !wait_until(&mut connection, &format!("{is_anothers} OR {is_free}"), 200).await? {
+    if !wait_until(&mut connection, &format!("{is_anothers} OR {}", slot.try_to_take()), 200).await? {
         return Err(Error::unavailable("it is still in use"));
     }
     if connection.query(&format!("SELECT {is_anothers}")).await?.flag(0, 0) {

@@ -106,7 +106,11 @@ impl Decoder for CsvDecoder {
             (strict.csv.lenient, strict.csv.pad_short_rows, strict.parser.lenient) = (false, false, false);
             hidden_faults(&mut strict, input, last)
         });
-        hidden.flatten().or_else(|| frame::unused_header(&self.csv, input)).or_else(|| frame::units(&self.csv, input))
+        hidden
+            .flatten()
+            .or_else(|| explain::chance_fit(&self.csv, input))
+            .or_else(|| frame::unused_header(&self.csv, input))
+            .or_else(|| frame::units(&self.csv, input))
     }
 
     fn decode(&mut self, input: &[u8], last: bool, max_rows: usize) -> Result<DecodedLines> {
@@ -159,7 +163,7 @@ enum Broken {
     Row(BadInput),
 }
 
-/// Adds a cell for each field, and says so, unless the next record is blank or a comment.
+/// Adds a cell for each field, and says so, unless the next record is blank, a comment or the header again.
 #[inline(always)]
 fn row(csv: &Csv, input: &[u8], tokenizer: &mut Tokenizer<'_>, cells: &mut Vec<Cell>) -> Result<bool, Broken> {
     let (start, first, width) = (tokenizer.at, cells.len(), csv.frame.width);
@@ -168,6 +172,10 @@ fn row(csv: &Csv, input: &[u8], tokenizer: &mut Tokenizer<'_>, cells: &mut Vec<C
         return Ok(false);
     }
     tokenizer.record(cells).map_err(Broken::Quote)?;
+    if csv.frame.heading.as_deref().is_some_and(|heading| input.get(start..tokenizer.at) == Some(heading)) {
+        cells.truncate(first);
+        return Ok(false);
+    }
     if cells.len() - first == width && width > 1 && tokenizer.at - start > csv.frame.empty_bytes {
         return Ok(true);
     }

@@ -1,6 +1,6 @@
 //! Says why a line of CSV is no row of the table, and which option would read it.
 
-use freshet_data::Error;
+use freshet_data::{Error, TypeKind};
 
 use super::tokenize::Stop;
 use super::{Csv, frame};
@@ -14,12 +14,16 @@ pub fn width(csv: &Csv, input: &[u8], start: usize, found: usize) -> BadInput {
     let (line, width) = (line_at(input, start), csv.frame.width);
     let cells = if found == 1 { "cell" } else { "cells" };
     let error = Error::failed(format!("the row has {found} {cells}, not {width}: {}", excerpt(line)));
-    let hint = delimiter_hint(csv, line).or_else(|| header_hint(csv, line)).unwrap_or_else(|| match found < width {
-        true => format!("every row needs a cell for each column; {NO_ROW}"),
-        false => {
-            "put quotes around a value that holds the delimiter, as 1,5 does, or declare a column for each cell".into()
-        }
-    });
+    let hint = charset_hint(line)
+        .or_else(|| delimiter_hint(csv, line))
+        .or_else(|| header_hint(csv, line))
+        .unwrap_or_else(|| match found < width {
+            true => format!("every row needs a cell for each column; {NO_ROW}"),
+            false => {
+                "put quotes around a value that holds the delimiter, as 1,5 does, or declare a column for each cell"
+                    .into()
+            }
+        });
     BadInput { offset: start, error: error.with_hint(hint) }
 }
 
@@ -40,12 +44,37 @@ pub fn quote(csv: &Csv, input: &[u8], start: usize, stop: &Stop) -> BadInput {
 pub fn value(csv: &Csv, input: &[u8], fault: &mut BadInput) {
     let line = line_at(input, memchr::memrchr2(b'\n', b'\r', &input[..fault.offset]).map_or(0, |end| end + 1));
     let is_wordy = csv.frame.width > 1 && line.is_ascii() && !line.iter().any(u8::is_ascii_digit);
-    let hint = (frame::is_total(csv, line).then(|| frame::TOTALS_HINT.to_owned()))
+    let hint = charset_hint(line)
+        .or_else(|| frame::is_total(csv, line).then(|| frame::TOTALS_HINT.to_owned()))
         .or_else(|| header_hint(csv, line))
         .or_else(|| is_wordy.then(|| format!("{NO_ROW}; or else {}", fault.error.hint().unwrap_or("correct it"))));
     if let Some(hint) = hint {
         fault.error = fault.error.clone().with_hint(hint);
     }
+}
+
+/// First lines that fit the table only by chance: in UTF-16, or with decimal commas between other delimiters.
+pub fn chance_fit(csv: &Csv, input: &[u8]) -> Option<BadInput> {
+    let first = Some(line_at(input, 0)).filter(|_| !csv.frame.has_header)?;
+    let has_lists = csv.fields.iter().any(|field| matches!(field.ty.kind, TypeKind::Array(_) | TypeKind::Row(_)));
+    let has_decimal_comma = first.windows(3).any(|three| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9']));
+    let splits = |&other: &u8| {
+        let mut lines = input.split(|&byte| byte == b'\n').take(5).filter(|line| !line.trim_ascii().is_empty());
+        lines.all(|line| line.split(|&byte| byte == other).count() == csv.fields.len())
+    };
+    let other =
+        b";\t|".iter().copied().filter(|_| csv.delimiter == "," && has_decimal_comma && !has_lists).find(splits);
+    let hint = charset_hint(first).or_else(|| {
+        let other = other?.escape_ascii();
+        Some(format!("try 'csv.field-delimiter' = '{other}' and 'csv.decimal-separator' = ','"))
+    })?;
+    let error = Error::failed(format!("{} may be misread", excerpt(first)));
+    Some(BadInput { offset: 0, error: error.with_hint(hint) })
+}
+
+fn charset_hint(line: &[u8]) -> Option<String> {
+    (3 * line.iter().filter(|&&byte| byte == 0).count() > line.len())
+        .then(|| "it looks like UTF-16; set 'source.charset' = 'UTF-16LE' or 'UTF-16BE'".to_owned())
 }
 
 fn delimiter_hint(csv: &Csv, line: &[u8]) -> Option<String> {

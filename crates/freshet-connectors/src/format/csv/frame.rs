@@ -21,6 +21,8 @@ pub struct Frame {
     pub width: usize,
     pub places: Vec<usize>,
     pub has_header: bool,
+    /// The bytes of a header of several cells, which files that were joined end to end repeat.
+    pub heading: Option<Box<[u8]>>,
     pub trim: bool,
     /// A row of no more bytes than this may be one that is to be skipped as empty.
     pub empty_bytes: usize,
@@ -28,7 +30,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn plain(width: usize, trim: bool) -> Self {
-        Self { width, places: (0..width).collect(), has_header: false, trim, empty_bytes: 0 }
+        Self { width, places: (0..width).collect(), has_header: false, heading: None, trim, empty_bytes: 0 }
     }
 }
 
@@ -73,7 +75,8 @@ pub fn find(csv: &Csv, input: &[u8], last: bool) -> Option<(usize, Frame)> {
         }
         let texts: Vec<_> = cells.iter().map(|&cell| text(csv, input, cell)).collect();
         if let Some(frame) = header(csv, &texts) {
-            return (last || skipped < input.len()).then_some((skipped.max(tokenizer.at), frame));
+            let heading = input.get(start..tokenizer.at).filter(|_| texts.len() > 1).map(Box::from);
+            return (last || skipped < input.len()).then_some((skipped.max(tokenizer.at), Frame { heading, ..frame }));
         }
         let filled = texts.iter().filter(|text| !text.trim().is_empty()).count();
         if start >= skipped && texts.len() >= csv.fields.len() && 2 * filled > texts.len() {
@@ -102,7 +105,7 @@ fn header(csv: &Csv, names: &[String]) -> Option<Frame> {
     };
     let is_spaced = width > 1 && names[1..width].iter().all(|name| name.starts_with(' '));
     let empty_bytes = if csv.keep_empty_rows { 0 } else { width * csv.delimiter.len() + 1 };
-    Some(Frame { width, places, has_header: true, trim: csv.trim.unwrap_or(is_spaced), empty_bytes })
+    Some(Frame { width, places, has_header: true, heading: None, trim: csv.trim.unwrap_or(is_spaced), empty_bytes })
 }
 
 /// For each field, the one of `names` that is its own.

@@ -124,7 +124,7 @@ fn flatten(plan: &Plan) -> Result<Flattened<'_>> {
 
 fn substitute(expr: &Expr, columns: &[Expr]) -> Result<Expr> {
     if size(expr, &|column| size(&columns[column], &|_| 1)) > LARGEST_EXPRESSION + size(expr, &|_| 1) {
-        return Err(Error::invalid("the views above the table of this lookup join expand to more than can be planned")
+        return Err(Error::invalid(format!("the views above the table of this lookup join expand to more than can be planned, which is {LARGEST_EXPRESSION} parts"))
             .with_hint("join to the table itself, and work the columns out afterwards"));
     }
     Ok(expr.substitute(columns))

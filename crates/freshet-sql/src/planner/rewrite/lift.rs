@@ -88,7 +88,10 @@ impl<'a> Lifter<'a> {
     fn lift_node(&mut self, plan: &Plan) -> Result<Lifted> {
         self.steps += 1;
         if self.steps > MOST_STEPS {
-            return Err(Error::invalid("this correlated subquery is too large to plan").at(self.span));
+            return Err(Error::invalid(format!(
+                "this correlated subquery is too large to plan in the limit of {MOST_STEPS} steps"
+            ))
+            .at(self.span));
         }
         let span = plan.span();
         match (plan.rel(), plan.inputs()) {

@@ -247,7 +247,7 @@ fn written_object(key: &Key, mut object: Object) -> Result<Definition> {
 /// Dropping a table, and creating it from what `SHOW CREATE TABLE` gave, would lose its password.
 fn check_options(options: &Options) -> Result<()> {
     let is_starred =
-        |key: &str, value: &str| secret::parts(key, value).into_iter().any(|part| &value[part] == "******");
+        |key: &str, value: &str| secret::parts(key, value).into_iter().any(|part| &value[part] == secret::HIDDEN);
     let Some((key, (_, span))) = options.iter().find(|(key, (value, _))| is_starred(key, value)) else { return Ok(()) };
     let error = Error::invalid(format!("the option \"{key}\" has stars in place of its password"));
     Err(error.with_hint("write the password itself, or '${secret:NAME}'").at(*span))
