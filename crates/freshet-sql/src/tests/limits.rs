@@ -68,7 +68,7 @@ fn nesting_past_its_limit_is_refused() {
 #[test]
 fn what_would_expand_without_end_is_refused() {
     let cases = format!("SELECT {}id{} FROM orders", "CASE ".repeat(40), " WHEN 1,2,3,4,5,6,7,8 THEN 1 END".repeat(40));
-    assert_eq!(refusal(&cases), "this expands to more than can be planned");
+    assert_eq!(refusal(&cases), "this expands to more than can be planned, which is 1000000 parts");
     let cube = format!("SELECT 1 FROM orders GROUP BY CUBE ({})", list(70, ",", |n| format!("id + {n}")));
     assert_eq!(refusal(&cube), "this makes more than 4096 grouping sets");
     assert!(split(&" ".repeat(MAX_SCRIPT_BYTES + 1)).is_err());

@@ -54,9 +54,8 @@ fn values_are_told_from_conditions() {
             reads items: gross name price shop tax
             writes out
               item <- orders.item
-              total <- orders.qty items.gross items.price items.tax
+              total <- orders.id orders.qty items.gross items.price items.tax
               n <-
-              {Filter} orders.id
               {Group} orders.ts
               {Join} items.name
               {Filter} items.shop
