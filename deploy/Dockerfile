@@ -1,5 +1,5 @@
 # From the top of the repository: docker build --file deploy/Dockerfile --tag freshet .
-ARG BUILD_IMAGE=rust:1.95-bookworm
+ARG BUILD_IMAGE=rust:1.100-bookworm
 ARG RUNTIME_IMAGE=debian:bookworm-slim
 
 FROM ${BUILD_IMAGE} AS build

@@ -82,7 +82,10 @@ fn event_definitions() -> [String; 2] {
 }
 
 fn random_row(rng: &mut Rng) -> Value {
-    let [k, v, w] = [5, 5, 3].map(|end| Some(rng.i64(0..end)).filter(|_| rng.u8(..6) > 0));
+    let [k, v, w] = [5, 5, 3].map(|end| {
+        let value = rng.i64(0..end);
+        (rng.u8(..6) > 0).then_some(value)
+    });
     let s = [Some("a"), Some("b"), Some("c"), None][rng.usize(..4)];
     json!({ "k": k, "v": v, "w": w, "s": s })
 }

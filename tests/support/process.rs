@@ -99,5 +99,5 @@ impl Finished {
 }
 
 fn text(file: &NamedTempFile) -> String {
-    String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned()
+    String::from_utf8_lossy_owned(fs::read(file.path()).unwrap())
 }

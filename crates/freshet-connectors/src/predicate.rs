@@ -91,7 +91,7 @@ impl Predicate {
                     if left.as_literal().is_some() { (op.mirrored(), right, left) } else { (op, left, right) };
                 let (column, kind) = column_in(inner)?;
                 // NaN is neither less than a value nor at least that.
-                let op = if truth { op } else { Some(op.negated()).filter(|_| !kind.is_floating())? };
+                let op = if truth { op } else { (!kind.is_floating()).then_some(op.negated())? };
                 Some(Self::Compare { column, op, value: literal_as(kind, literal)? })
             }
             _ => None,

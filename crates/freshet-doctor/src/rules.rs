@@ -21,7 +21,7 @@ pub fn matches_job(pattern: &str, job: &str) -> bool {
     let Some(((first, _), (_, last))) = pattern.split_once('*').zip(pattern.rsplit_once('*')) else {
         return pattern == job;
     };
-    let inner = job.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    let inner = job.strip_circumfix(first, last);
     let mut parts = pattern[first.len()..pattern.len() - last.len()].split('*');
     inner.and_then(|inner| parts.try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }

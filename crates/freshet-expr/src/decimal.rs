@@ -2,6 +2,8 @@
 //!
 //! A result is only known to fit an `i128`: check it against its type with [`fits`].
 
+use core::fmt::NumBuffer;
+
 use arrow_buffer::i256;
 
 use crate::text::shortest_digits;
@@ -108,7 +110,7 @@ pub(crate) fn nearest_f64(digits: i128, exponent: i32) -> f64 {
     }
     let mut text = [0; 64];
     let mut len = 0;
-    for part in [itoa::Buffer::new().format(digits), "e", itoa::Buffer::new().format(exponent)] {
+    for part in [digits.format_into(&mut NumBuffer::new()), "e", exponent.format_into(&mut NumBuffer::new())] {
         text[len..len + part.len()].copy_from_slice(part.as_bytes());
         len += part.len();
     }

@@ -78,7 +78,7 @@ pub async fn serve(service: Service, shutdown: impl Future<Output = ()>) -> Resu
     tokio::select! {
         served = server.access.serve(listener, server.office.routes(), http) => served,
         held = server.office.hold(&server.storage, mirror.as_ref(), address, shutdown) => held,
-        never = server.follow_terms() => match never {},
+        never = server.follow_terms() => never,
     }
 }
 

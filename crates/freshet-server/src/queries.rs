@@ -155,7 +155,7 @@ fn texts(graph: &JobGraph, batch: Batch) -> Result<Vec<Vec<Option<String>>>> {
             row.push(column.is_valid(index).then(|| {
                 let mut text = Vec::new();
                 writer.write(index, &mut text);
-                String::from_utf8_lossy(&text).into_owned()
+                String::from_utf8_lossy_owned(text)
             }));
         }
     }

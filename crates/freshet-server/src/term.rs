@@ -1,6 +1,5 @@
 //! What the API knows while this coordinator leads. It is read from the storage when a term starts, and ends with it.
 
-use std::convert::Infallible;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,7 +83,7 @@ impl Server {
         }
     }
 
-    pub async fn follow_terms(&self) -> Infallible {
+    pub async fn follow_terms(&self) -> ! {
         let mut leaders = self.office.terms();
         loop {
             *self.terms.0.lock() = None;
@@ -97,15 +96,15 @@ impl Server {
     }
 
     /// Jobs run on while a document cannot be read. Only the API waits for it to be mended.
-    async fn enter(&self, leader: Option<Arc<Leader>>) -> Infallible {
-        let Some(leader) = leader else { return std::future::pending().await };
+    async fn enter(&self, leader: Option<Arc<Leader>>) -> ! {
+        let Some(leader) = leader else { std::future::pending::<!>().await };
         loop {
             let term = Term::open(self, leader.clone()).await;
             let is_new = self.terms.0.lock().replace(term.clone()).is_none();
             match term {
                 Ok(term) => {
                     doctor::start(&term);
-                    return std::future::pending().await;
+                    std::future::pending::<!>().await;
                 }
                 Err(error) if is_new => tracing::error!("cannot serve the API: {error}"),
                 Err(_) => {}

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use crate::take_bytes;
 
 /// The start of every key of a table, or of one window of it.
-pub(crate) type Prefix = SmallVec<[u8; 16]>;
+pub(crate) type Prefix = SmallVec<u8, 16>;
 
 pub(crate) const TABLE_PREFIX: usize = 6;
 pub(crate) const MAX_TABLES: u32 = 1 << 13;

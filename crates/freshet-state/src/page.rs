@@ -19,7 +19,7 @@ const LENGTHS: usize = 8;
 #[derive(Default)]
 pub(crate) struct Page {
     bytes: Vec<u8>,
-    places: SmallVec<[Place; 2]>,
+    places: SmallVec<Place, 2>,
     garbage: u32,
     /// All keys start with this many bytes that are the same.
     common: u32,

@@ -165,9 +165,9 @@ impl<T: Cell> Table<Cells<T>> {
     }
 
     #[inline]
-    fn page_key(&self, slot: Slot, number: u32) -> (KeyHash, smallvec::SmallVec<[u8; 64]>) {
-        let mut key = smallvec::SmallVec::from_slice(self.key(slot));
-        key.extend_from_slice(&number.to_le_bytes());
+    fn page_key(&self, slot: Slot, number: u32) -> (KeyHash, smallvec::SmallVec<u8, 64>) {
+        let mut key = smallvec::SmallVec::from(self.key(slot));
+        key.extend(number.to_le_bytes());
         (self.cache.index.hash(slot).extend(number.into()), key)
     }
 }

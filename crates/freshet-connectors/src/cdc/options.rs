@@ -276,7 +276,7 @@ fn debezium(name: &str, option: &Options<'_>, address: &mut Address, choices: &m
         | "database.sslcert"
         | "database.sslkey"
         | "database.sslpassword" => {
-            let known = Some(value).filter(|_| !option.is_deferred(ITSELF));
+            let known = (!option.is_deferred(ITSELF)).then_some(value);
             known.map_or(Ok(()), |value| address.set(&name["database.".len()..].replace('.', ""), value))?;
         }
         _ if UNSUPPORTED.iter().any(|start| name.starts_with(start)) => {

@@ -52,7 +52,7 @@ impl Type {
     }
 
     fn within(text: &str, zone: &str, depth: usize) -> Option<Self> {
-        let text = Some(text.trim()).filter(|_| depth < DEEPEST)?;
+        let text = (depth < DEEPEST).then_some(text.trim())?;
         let (head, arguments) = match text.split_once('(') {
             Some((head, rest)) => (head, split(rest.strip_suffix(')')?)),
             None => (text, Vec::new()),

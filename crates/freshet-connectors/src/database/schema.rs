@@ -106,8 +106,7 @@ impl Connection {
             c == '.' && !quoted
         };
         let unquoted = |part: &str| {
-            let inside =
-                |quote: &str| Some(part.strip_prefix(quote)?.strip_suffix(quote)?.replace(&quote.repeat(2), quote));
+            let inside = |quote: &str| Some(part.strip_circumfix(quote, quote)?.replace(&quote.repeat(2), quote));
             inside("\"").or_else(|| inside("`")).unwrap_or_else(|| part.to_owned())
         };
         let mut parts: Vec<_> = written.splitn(2, is_dot).map(unquoted).collect();

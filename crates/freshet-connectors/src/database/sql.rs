@@ -18,7 +18,7 @@ impl Dialect {
     pub fn text(self, text: &str) -> String {
         let mut out = Vec::new();
         write_text(&mut out, text.as_bytes());
-        String::from_utf8_lossy(&out).into_owned()
+        String::from_utf8_lossy_owned(out)
     }
 
     /// What to select for a column.

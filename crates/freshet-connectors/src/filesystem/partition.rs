@@ -55,7 +55,7 @@ pub fn folder(table: &FileTable, keys: &[Column], row: usize) -> String {
         out.push(b'=');
         escape(if text.is_empty() { table.default_partition.as_bytes() } else { &text }, &mut out);
     }
-    String::from_utf8_lossy(&out).into_owned()
+    String::from_utf8_lossy_owned(out)
 }
 
 /// What [`folder`] gives for the values in `spelt`, if that has each of the first keys.

@@ -166,7 +166,7 @@ impl Store {
             return Err(Error::failed("a TLS store has no certificate"));
         }
         let blocks = self.chain.iter().map(|certificate| certificate.to_pem()).collect::<Result<Vec<_>, _>>();
-        Ok(String::from_utf8_lossy(&blocks.map_err(unreadable)?.concat()).into_owned())
+        Ok(String::from_utf8_lossy_owned(blocks.map_err(unreadable)?.concat()))
     }
 }
 

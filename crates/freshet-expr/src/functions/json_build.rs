@@ -133,7 +133,7 @@ fn join(args: &Args, [open, close]: &[u8; 2], width: usize) -> Result<Column> {
 
 /// As Flink's, which lets bare quotes and line breaks pass.
 fn unquote(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let mut rest = text.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    let mut rest = text.strip_circumfix(b"\"", b"\"")?;
     while let Some(at) = memchr::memchr(b'\\', rest) {
         out.extend_from_slice(rest.split_off(..at)?);
         if let Some(&(character, _)) = SHORT_ESCAPES.iter().find(|(_, letter)| rest.get(1) == Some(letter)) {

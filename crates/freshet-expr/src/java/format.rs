@@ -1,5 +1,6 @@
 //! Java's `String.format`, in the root locale. Numbers are rounded half up from the digits that they print as.
 
+use core::fmt::NumBuffer;
 use std::io::Write;
 
 use arrow_array::Array;
@@ -207,7 +208,7 @@ impl Conversion {
 fn write_fixed(digits: i128, exponent: i32, places: i32, out: &mut Vec<u8>) {
     let (shift, places) = (exponent + places, places as usize);
     let digits = decimal::shift(digits, shift.min(0)).unwrap_or(0);
-    out.extend_from_slice(itoa::Buffer::new().format(digits).as_bytes());
+    out.extend_from_slice(digits.format_into(&mut NumBuffer::new()).as_bytes());
     out.resize(out.len() + if digits == 0 { 0 } else { shift.max(0) as usize }, b'0');
     out.splice(..0, std::iter::repeat_n(b'0', (places + 1).saturating_sub(out.len())));
     if places > 0 {

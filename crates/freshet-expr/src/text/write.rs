@@ -1,12 +1,14 @@
 //! Writers for single values, which append to a buffer.
 
+use core::fmt::NumBuffer;
+
 use super::Timestamp;
 use crate::calendar::{self, DAY};
 use crate::decimal;
 
 #[inline]
 pub fn write_int(out: &mut Vec<u8>, value: i64) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes());
 }
 
 /// With zeros in front, up to `width` digits.
@@ -20,8 +22,8 @@ pub(crate) fn write_padded(out: &mut Vec<u8>, value: i64, width: usize) {
 }
 
 fn write_any_padded(out: &mut Vec<u8>, value: i64, width: usize) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(value.unsigned_abs()).as_bytes();
+    let mut buffer = NumBuffer::new();
+    let digits = value.unsigned_abs().format_into(&mut buffer).as_bytes();
     out.extend((value < 0).then_some(b'-'));
     write_zeros(out, width.saturating_sub(digits.len()));
     out.extend_from_slice(digits);
@@ -93,8 +95,8 @@ fn write_floating(out: &mut Vec<u8>, value: f64, shortest: &str, bits: u32) {
     } else {
         digits_of(shortest)
     };
-    let mut buffer = itoa::Buffer::new();
-    let (first, rest) = buffer.format(digits).as_bytes().split_at(1);
+    let mut buffer = NumBuffer::new();
+    let (first, rest) = digits.format_into(&mut buffer).as_bytes().split_at(1);
     out.extend_from_slice(&[first[0], b'.']);
     out.extend_from_slice(if rest.is_empty() { b"0" } else { rest });
     out.push(b'E');
@@ -103,10 +105,10 @@ fn write_floating(out: &mut Vec<u8>, value: f64, shortest: &str, bits: u32) {
 
 #[inline]
 pub fn write_decimal(out: &mut Vec<u8>, value: i128, scale: u8) {
-    let mut buffer = itoa::Buffer::new();
+    let (mut narrow, mut wide) = (NumBuffer::new(), NumBuffer::new());
     let digits = match u64::try_from(value.unsigned_abs()) {
-        Ok(small) => buffer.format(small),
-        Err(_) => buffer.format(value.unsigned_abs()),
+        Ok(small) => small.format_into(&mut narrow),
+        Err(_) => value.unsigned_abs().format_into(&mut wide),
     };
     let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale.into()));
     out.extend((value < 0).then_some(b'-'));

@@ -26,11 +26,11 @@ pub(super) struct Attempt {
     /// The time of its first row; once it has been released, the time of that.
     pub(super) time: i64,
     /// The steps that have taken its rows, in order, each with how many it took. The rows are consecutive.
-    runs: SmallVec<[[u32; 2]; 4]>,
+    runs: SmallVec<[u32; 2], 4>,
 }
 
 /// The numbers of some of an attempt's rows, in order.
-pub(super) type Spans = SmallVec<[Range<u64>; 4]>;
+pub(super) type Spans = SmallVec<Range<u64>, 4>;
 
 impl Attempt {
     pub(super) fn new(start: u64, time: i64) -> Self {
@@ -63,7 +63,7 @@ impl Attempt {
     /// Adds what it becomes by taking its next row. `verdicts` starts with those for the steps in its reach, and loses them.
     pub(super) fn take_row(&self, machine: &Machine, verdicts: &mut &[bool], into: &mut Attempts) {
         let holding = machine.reach(self.position()).filter(|_| verdicts.split_off_first() == Some(&true));
-        let holding: SmallVec<[usize; 8]> = holding.collect();
+        let holding: SmallVec<usize, 8> = holding.collect();
         if holding.is_empty() {
             return;
         }

@@ -18,7 +18,7 @@ use super::values::{Reader, Rows, row_of};
 const MAX_SHAPES: usize = 6;
 
 /// For each value, how many rows before the candidate it lies. `None` where the attempt has no such row.
-type Shape = SmallVec<[Option<u8>; 8]>;
+type Shape = SmallVec<Option<u8>, 8>;
 
 pub(super) struct Conditions {
     /// By variable.

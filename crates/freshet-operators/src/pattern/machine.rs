@@ -114,8 +114,8 @@ impl Machine {
         holds: impl Fn(usize) -> bool,
         mut take: impl FnMut(Position),
     ) {
-        let mut open = SmallVec::<[Position; 8]>::from_slice(&[from.unwrap_or((self.start, 0))]);
-        let mut seen = SmallVec::<[Position; 8]>::new();
+        let mut open = SmallVec::<Position, 8>::from([from.unwrap_or((self.start, 0))]);
+        let mut seen = SmallVec::<Position, 8>::new();
         while let Some((node, count)) = open.pop() {
             if self.has_forks {
                 if seen.contains(&(node, count)) {

@@ -135,7 +135,7 @@ impl Binder<'_> {
         let value = args[0].ty.clone();
         let require = |holds: bool, what: &str| {
             let error = || Error::invalid(format!("{name} takes {what}, not {}", value.kind)).at(written.args[0].span);
-            holds.then_some(()).ok_or_else(error)
+            holds.ok_or_else(error)
         };
         let like_value = |kind| SqlType { kind, nullable: value.nullable || !never_empty || filter.is_some() };
         let widened = |least_scale: u8| match value.kind {

@@ -21,7 +21,7 @@ fn parts(text: &str) -> Vec<String> {
         quoted ^= character == '`';
         character == '.' && !quoted
     });
-    let unquoted = |part: &str| part.strip_prefix('`')?.strip_suffix('`').map(|name| name.replace("``", "`"));
+    let unquoted = |part: &str| part.strip_circumfix('`', '`').map(|name| name.replace("``", "`"));
     parts.map(|part| unquoted(part.trim()).unwrap_or_else(|| part.trim().into())).collect()
 }
 

@@ -62,7 +62,7 @@ fn print(format: Format, json: &Value, rows: impl Iterator<Item = Vec<String>>) 
         return write(format!("{json:#}\n").as_bytes());
     }
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).add_rows(rows);
+    table.load_style(presets::NOTHING).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     write(format!("{}\n", table.trim_fmt()).as_bytes())
 }

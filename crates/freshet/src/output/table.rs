@@ -137,8 +137,9 @@ impl Table {
             name
         };
         let mut table = comfy_table::Table::new();
-        table.load_preset(presets::UTF8_FULL_CONDENSED).set_header(self.fields.iter().map(name));
-        table.set_style(comfy_table::TableComponent::VerticalLines, '│');
+        table
+            .load_style(presets::UTF8_FULL_CONDENSED.with_solid_inner_borders())
+            .set_header(self.fields.iter().map(name));
         for row in self.rows.values().skip(self.rows.len() - shown) {
             table.add_row(row.split_terminator('\t').map(cut));
         }

@@ -3,13 +3,14 @@
 use std::fs;
 use std::io::{self, ErrorKind::NotFound};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
 use freshet_data::{Error, Result};
 use tempfile::TempPath;
+use walkdir::os::unix::MetadataExt;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{File, REQUESTS, Store, Stream, in_parallel, io_error, is_hidden, relative, split};

@@ -41,7 +41,7 @@ const UNFINISHED: &str = ".inprogress";
 
 /// The name of the piece or draft that a file of the table's folder is.
 fn piece_name(file: &str) -> Option<&str> {
-    file.strip_prefix('.')?.strip_suffix(UNFINISHED)
+    file.strip_circumfix('.', UNFINISHED)
 }
 
 /// Gives the milliseconds since 1970.

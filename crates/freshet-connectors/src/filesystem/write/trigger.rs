@@ -44,8 +44,9 @@ pub struct PartitionTime {
 impl PartitionTime {
     /// Each key that `folder` has, with its value.
     pub fn values<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, String)> {
-        let text = |value: Vec<u8>| String::from_utf8_lossy(&value).into_owned();
-        self.keys.iter().filter_map(move |key| Some((key.as_str(), text(partition::value(folder, key)?))))
+        self.keys
+            .iter()
+            .filter_map(move |key| Some((key.as_str(), String::from_utf8_lossy_owned(partition::value(folder, key)?))))
     }
 
     /// In milliseconds since 1970.

@@ -55,7 +55,7 @@ pub fn value(csv: &Csv, input: &[u8], fault: &mut BadInput) {
 
 /// First lines that fit the table only by chance: in UTF-16, or with decimal commas between other delimiters.
 pub fn chance_fit(csv: &Csv, input: &[u8]) -> Option<BadInput> {
-    let first = Some(line_at(input, 0)).filter(|_| !csv.frame.has_header)?;
+    let first = (!csv.frame.has_header).then(|| line_at(input, 0))?;
     let has_lists = csv.fields.iter().any(|field| matches!(field.ty.kind, TypeKind::Array(_) | TypeKind::Row(_)));
     let has_decimal_comma = first.windows(3).any(|three| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9']));
     let splits = |&other: &u8| {

@@ -91,7 +91,7 @@ fn text(csv: &Csv, input: &[u8], cell: Cell) -> String {
     if cell.plain(input).is_none() {
         unescape(csv, &text.clone(), &mut text);
     }
-    String::from_utf8_lossy(&text).into_owned()
+    String::from_utf8_lossy_owned(text)
 }
 
 fn header(csv: &Csv, names: &[String]) -> Option<Frame> {

@@ -136,7 +136,7 @@ impl<'a> Tokenizer<'a> {
         let (length, last) = match (&self.input[mark..], self.csv.delimiter.as_bytes()) {
             ([b'\r', b'\n', ..], _) => (2, true),
             ([b'\r' | b'\n', ..], _) => (1, true),
-            ([byte, ..], [delimiter]) => (Some(1).filter(|_| byte == delimiter)?, false),
+            ([byte, ..], [delimiter]) => ((byte == delimiter).then_some(1)?, false),
             (rest, delimiter) => (rest.starts_with(delimiter).then_some(delimiter.len())?, false),
         };
         self.at = mark + length;

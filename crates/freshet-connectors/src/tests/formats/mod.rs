@@ -175,7 +175,7 @@ impl ByteSource for File {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let spend = |budget: u64| budget.checked_sub(range.end - range.start);
         self.budget
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend)
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, spend)
             .map_err(|_| Error::unavailable("out of reach"))?;
         Ok(self.bytes.slice(range.start as usize..range.end as usize))
     }

@@ -77,7 +77,7 @@ fn absorb(steps: &mut Steps, input: usize, columns: &[usize], selecting: &Step, 
         return Some(input);
     }
     let has_repeats = (1..columns.len()).any(|at| columns[..at].contains(&columns[at]));
-    let mut join = Some(&steps[input]).filter(|_| is_only_reader && !has_repeats)?.clone();
+    let mut join = (is_only_reader && !has_repeats).then_some(&steps[input])?.clone();
     let matching = join.operator.matching_mut()?;
     matching.output = columns.iter().map(|&column| matching.output[column]).collect();
     join.fields.clone_from(&selecting.fields);
