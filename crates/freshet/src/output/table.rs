@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use comfy_table::{CellAlignment, ContentArrangement, presets};
+use comfy_table::{CellAlignment, ContentArrangement, ContentLineStyle, TableStyle, presets};
 use freshet_data::{ChangeBatch, ChangeKind, Field};
 use freshet_expr::Zone;
 use freshet_expr::text::{Style, ValueWriter};
@@ -16,6 +16,8 @@ const MAX_ROWS: usize = 100_000;
 const FRAME_LINES: usize = 6;
 /// The most characters of a value in a frame. The final table has them all.
 const MAX_LIVE_CHARS: usize = 48;
+const SOLID: ContentLineStyle = ContentLineStyle::new('│', '│', '│');
+const STYLE: TableStyle = presets::UTF8_FULL_CONDENSED.header_lines(SOLID).content_lines(SOLID);
 
 /// A row's values as they are shown, each followed by a tab.
 type Row = Arc<str>;
@@ -137,9 +139,7 @@ impl Table {
             name
         };
         let mut table = comfy_table::Table::new();
-        table
-            .load_style(presets::UTF8_FULL_CONDENSED.with_solid_inner_borders())
-            .set_header(self.fields.iter().map(name));
+        table.load_style(STYLE).set_header(self.fields.iter().map(name));
         for row in self.rows.values().skip(self.rows.len() - shown) {
             table.add_row(row.split_terminator('\t').map(cut));
         }
