@@ -2,6 +2,8 @@
 //!
 //! It is measured against the splits whose rows it meets, in its own table or another. So a job whose whole input is
 //! quiet is passed over, and so is one whose readers are held up by the job itself.
+//!
+//! A task counts a row at once, and shows the watermark that it left a moment later. So the newest rows prove nothing.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,6 +20,8 @@ const LEAST_GAP_MS: i64 = 8000;
 const QUIET_MS: i64 = 5000;
 /// A split that moves may trail by this much.
 const TRAILING_MS: i64 = 60_000;
+/// With new rows in this many samples, a whole period lies between the first row and the last.
+const LEAST_ARRIVALS: usize = 3;
 
 /// The split of a source that is furthest behind.
 struct Holder<'a> {
@@ -138,12 +142,12 @@ fn matters(chart: &Chart, standing: &Standing, grain: Option<i64>) -> bool {
     let rows = standing.holder.task.nodes[0].rows_out;
     if is_quiet && idle_timeout(source).is_some_and(|timeout| timeout <= MINUTE) {
         return false;
-    } else if moved == 0 && !is_quiet && !source.bounded && has_never_moved(chart, node, standing.holder.watermark) {
+    } else if moved == 0 && !is_quiet && !source.bounded && has_never_moved(chart, node, &standing.holder) {
         return true;
     }
     // The files of a table need not cover the same time, and tables that are replayed do not keep in step.
     let is_replayed = source.bounded || pace_ms.is_some();
-    let is_next_row_due = rows == 0 && pace_ms.is_some_and(|pace| pace < TRAILING_MS);
+    let is_next_row_due = (rows == 0 || rows == 1 && moved == 0) && pace_ms.is_some_and(|pace| pace < TRAILING_MS);
     if is_next_row_due || is_replayed && standing.leader.node == node {
         return false;
     }
@@ -215,11 +219,14 @@ fn describe(chart: &Chart, standing: &Standing) -> Finding {
     found
 }
 
-/// Whether rows have kept coming in every sample, none of them late, and left the watermark where it is.
-fn has_never_moved(chart: &Chart, node: usize, watermark: Option<i64>) -> bool {
-    let mut seen = chart.run.samples.iter().filter_map(|sample| holder(chart, node, &sample.tasks)?.watermark);
+/// Whether rows have kept coming, none of them late, and left the watermark where it is.
+fn has_never_moved(chart: &Chart, node: usize, now: &Holder) -> bool {
+    let samples = chart.run.samples.iter();
+    let mut seen = samples.clone().filter_map(|sample| holder(chart, node, &sample.tasks)?.watermark);
     let has_late_rows = chart.recent.iter().flat_map(|task| &task.nodes).any(|part| part.late_rows > 0);
-    !has_late_rows && chart.run.sum(node, &chart.recent).rows_out > 0 && seen.all(|seen| Some(seen) == watermark)
+    let counts: BTreeSet<_> = samples.map(|sample| sample.tasks[now.task.task as usize].nodes[0].rows_out).collect();
+    let keeps_reading = counts.len() > LEAST_ARRIVALS && now.task.nodes[0].rows_out > 0;
+    !has_late_rows && keeps_reading && seen.all(|seen| Some(seen) == now.watermark)
 }
 
 /// Such as `table "orders", partition 3 (orders-3)`.
@@ -234,3 +241,6 @@ fn place(table: &Table, split: Option<&str>) -> String {
         (None, _) => format!("table \"{table}\""),
     }
 }
+
+#[cfg(test)]
+mod tests;
