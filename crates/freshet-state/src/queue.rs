@@ -63,9 +63,12 @@ struct Entry {
 }
 
 impl Run {
+    /// An empty sort key is `None`, which keeps it from `memcmp`: with AVX-512, that is very slow on the dangling pointer
+    /// of an empty slice.
     #[inline]
-    fn rank(&self, entry: &Entry) -> (i64, &[u8], u64) {
-        (entry.time, if self.sort_keys.is_empty() { &[] } else { self.sort_keys.get(entry.row) }, entry.sequence)
+    fn rank(&self, entry: &Entry) -> (i64, Option<&[u8]>, u64) {
+        let sort_key = (!self.sort_keys.is_empty()).then(|| self.sort_keys.get(entry.row));
+        (entry.time, sort_key.filter(|key| !key.is_empty()), entry.sequence)
     }
 
     #[inline]
@@ -75,7 +78,7 @@ impl Run {
 
     fn with_stored_key<R>(&self, entry: &Entry, read: impl FnOnce(&[&[u8]]) -> R) -> R {
         let (time, sort_key, sequence) = self.rank(entry);
-        read(&[&ordered_i64(time), sort_key, &sequence.to_be_bytes(), &entry.hash.0.to_be_bytes()])
+        read(&[&ordered_i64(time), sort_key.unwrap_or_default(), &sequence.to_be_bytes(), &entry.hash.0.to_be_bytes()])
     }
 
     fn size(&self) -> usize {
