@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Measures how the time to plan grows with the size of a script, in `check`, `explain` and `run`, and to fit an edit.
 
 Each shape is tried at a size and at a quarter of it. Growth is the power of the size that fits the two CPU times, less
