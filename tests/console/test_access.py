@@ -38,6 +38,7 @@ def test_a_team_and_a_token_are_made_and_removed_and_that_is_audited(page: Page,
     secret = page.get_by_label("Secret", exact=True).input_value()
     assert cluster.api("GET", "whoami", token=secret) == {"name": "ada", "role": "developer", "team": "growth"}
     confirm(page, "Done")
+    expect(page.locator("dialog")).to_have_count(0)
     assert secret not in page.content()
 
     button(page, "Revoke ada").click()

@@ -49,6 +49,8 @@ def test_the_graph_and_charts_show_what_is_measured(page: Page, cluster: Cluster
     kinds = [operator["kind"] for operator in cluster.api("GET", "jobs/orders/graph")["operators"]]
     expect(graph.locator(".operator")).to_contain_text(kinds)
     expect(graph.locator("text", has_text="hash")).to_contain_text(SOME_RATE)
+    # The busiest operator starts out selected, and a click on it would close its details.
+    graph.locator(".operator").first.click()
     graph.get_by_role("button", name="GroupAggregate").click()
     expect(details).to_contain_text("50 keys")
     expect(details.get_by_role("listitem")).to_contain_text([cluster.workers[0].address] * 2)
